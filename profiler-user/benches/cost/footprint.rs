@@ -80,16 +80,7 @@ pub fn many_stacks() {
         hog.pid().to_string(),
     );
     let measure = |name: &str, phase: &mut (dyn FnMut() + Send)| {
-        let mut most = 0_f64;
-        let percent = daemon.cpu_account().percent_during(|| {
-            thread::scope(|scope| {
-                let running = scope.spawn(phase);
-                while !running.is_finished() {
-                    most = most.max(daemon.megabytes());
-                    sleep(Duration::from_millis(20));
-                }
-            })
-        });
+        let (percent, most) = daemon.use_during(phase);
         println!("| {name} | {most:.0} | {percent:.0} |");
     };
     let recording = neighbour.folder.path().join("recording");

@@ -1,6 +1,6 @@
 //! What following all threads costs the daemon, for a healthy JVM that has very many.
 
-use std::thread::{self, sleep};
+use std::thread::sleep;
 use std::time::Duration;
 
 use crate::harness::check;
@@ -24,16 +24,7 @@ fn idle_consumers(threads: u32, flags: &str) -> Jvm {
 
 /// Prints a row with the daemon's CPU and its most memory during `phase`.
 fn measure(daemon: &Daemon, label: &str, phase: impl FnOnce() + Send) {
-    let mut most = 0_f64;
-    let percent = daemon.cpu_account().percent_during(|| {
-        thread::scope(|scope| {
-            let running = scope.spawn(phase);
-            while !running.is_finished() {
-                most = most.max(daemon.megabytes());
-                sleep(Duration::from_millis(100));
-            }
-        })
-    });
+    let (percent, most) = daemon.use_during(phase);
     println!(
         "| {label} | {percent:.3} | {most:.0} | {} |",
         daemon.footprint().peak_megabytes

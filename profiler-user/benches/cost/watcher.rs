@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use aya::sys::{Stats, enable_stats};
@@ -56,6 +56,21 @@ impl Daemon {
 
     pub fn cpu_account(&self) -> CpuAccount {
         CpuAccount(self.process.pid())
+    }
+
+    /// The daemon's percentage of a core during `phase`, and its most megabytes.
+    pub fn use_during(&self, phase: impl FnOnce() + Send) -> (f64, f64) {
+        let mut most = 0_f64;
+        let percent = self.cpu_account().percent_during(|| {
+            thread::scope(|scope| {
+                let running = scope.spawn(phase);
+                while !running.is_finished() {
+                    most = most.max(self.megabytes());
+                    sleep(Duration::from_millis(20));
+                }
+            })
+        });
+        (percent, most)
     }
 
     /// The percentages of a core that the daemon and the probes take over the coming time.

@@ -64,6 +64,7 @@ notes! {
     "bottleneck" => Bottleneck { bottleneck: &'a Bottleneck, is_past: bool },
     "bottleneck_holder" => BottleneckHolder(&'a Bottleneck),
     "bottleneck_advice" => BottleneckAdvice(BottleneckKind),
+    "bottleneck_is_symptom" => BottleneckIsSymptom,
     "thread_growth" => ThreadGrowth(&'a ThreadGrowth),
     "lock_holder" => LockHolder { owner: &'a ThreadInfo, cause: Cause, frame: Option<&'a str> },
     "queued_threads" => QueuedThreads { examples: Vec<&'a VirtualThread>, count: u64 },

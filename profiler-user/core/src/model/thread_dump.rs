@@ -28,6 +28,9 @@ pub struct DumpedThread {
     pub weight: u32,
     /// For each frame of its stack, where in the method it is. Threads with one stack share this.
     pub bytecode_indexes: Arc<[u16]>,
+    /// A hash of an unmounted thread's newest frames, if no collector has visited them. Unlike
+    /// [`Waiter::progress`], it gets a new value only when the thread runs.
+    pub unvisited_frames: Option<u64>,
     /// It is parked first in the queue of a `ReentrantLock` or a read-write lock that nobody holds.
     pub awaits_free_lock: bool,
     /// The index in [`ThreadDump::executors`] of the queue that has the task whose result it waits for.

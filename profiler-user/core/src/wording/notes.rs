@@ -74,6 +74,7 @@ fn text(note: Note) -> String {
         ),
         Note::Bottleneck { bottleneck, is_past } => stalls::bottleneck(bottleneck, is_past),
         Note::BottleneckHolder(bottleneck) => stalls::first_holder(bottleneck),
+        Note::BottleneckIsSymptom => stalls::SYMPTOM.into(),
         Note::BottleneckAdvice(kind) => stalls::advice(kind).into(),
         Note::ThreadGrowth(growth) => stalls::growth(growth),
         Note::ThreadsSampled => {

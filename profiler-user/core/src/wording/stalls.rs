@@ -9,6 +9,9 @@ use crate::model::{Bottleneck, BottleneckKind, Endpoint, EndpointKind, Holder, T
 /// A rate below this, for each second, is none.
 const LEAST_RATE: f64 = 0.05;
 
+pub(super) const SYMPTOM: &str = "A JVM that hardly runs is slow at every lock and pool, so those waits may be only a \
+    symptom. Check again once its carriers get to run.";
+
 /// `is_past` is for one that was gone by the end of the observation.
 pub fn bottleneck(bottleneck: &Bottleneck, is_past: bool) -> String {
     let Bottleneck { name, waiting, .. } = bottleneck;

@@ -1,11 +1,12 @@
 //! Classes: their names, their fields, and finding them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::iter::successors;
 use std::ptr;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use pinwatch_ebpf::memory::{ReadMemory, at};
 
 use super::compressed_stream::CompressedStream;
@@ -213,11 +214,6 @@ impl Classes {
                 .filter(|&next| next != 0)
         };
         successors(Some(class), superclass).take(HIERARCHY_LIMIT)
-    }
-
-    pub fn extends(&self, class: u64, name: &str) -> bool {
-        self.hierarchy(class)
-            .any(|class| self.name(class).as_deref() == Some(name))
     }
 
     /// A field that a JDK class declares, in that class or a subclass. A subclass of the

@@ -1,11 +1,11 @@
 //! Reads of a JVM's memory, which all go through [`Memory`].
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use pinwatch_ebpf::memory::ReadMemory;
 
 /// A process's address space: live, recorded or made up.

@@ -27,7 +27,7 @@ const RETRY_NS: u64 = 50 * MILLISECOND;
 const SURVEY_ATTEMPTS: u32 = 4;
 /// The time between two surveys is this many times the CPU time of one, within the limits below. The
 /// upper one keeps the promise that a deadlock is found within 30 s.
-const SURVEY_INTERVAL_PER_COST: u64 = 1000;
+const SURVEY_INTERVAL_PER_COST: u64 = 2000;
 const SHORTEST_INTERVAL_NS: u64 = 10 * SECOND;
 const LONGEST_SURVEY_INTERVAL_NS: u64 = 25 * SECOND;
 /// The same for examinations of waits that the last one found harmless, and of those that it did not.

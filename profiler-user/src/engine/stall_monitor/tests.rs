@@ -95,6 +95,7 @@ impl DumpSource for SimulatedJvm {
             },
             weight: 1,
             bytecode_indexes: [0].into(),
+            unvisited_frames: None,
             awaits_free_lock: false,
             executor: None,
         };

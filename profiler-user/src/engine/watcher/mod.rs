@@ -208,7 +208,7 @@ impl<'a> Watcher<'a> {
     }
 
     fn sleep(&mut self, mut decoded: DecodedSleep) {
-        self.occupancy.note_activity(decoded.sleep.header.time_ns);
+        self.occupancy.note_hold(decoded.sleep.header.time_ns);
         self.episodes
             .tracker
             .set_long_hold(self.occupancy.control.long_hold_ns);

@@ -12,7 +12,7 @@ use super::environment::Environment;
 use super::run_queue::QueueSampler;
 use crate::analysis::{CarrierReading, Uncaptured, WindowBuilder, long_hold_ns};
 use crate::engine::clock::{MILLISECOND, SECOND};
-use crate::model::{Halt, Occupancy, Sampled, Throttling};
+use crate::model::{Halt, Occupancy, Sampled, Throttling, ratio};
 
 const WINDOW_NS: u64 = SECOND;
 /// While a client asks for short windows.
@@ -21,8 +21,10 @@ const SHORT_WINDOW_NS: u64 = 100 * MILLISECOND;
 const FIRST_SHORT_WINDOW_NS: u64 = 10 * MILLISECOND;
 /// After a window in which no carrier ran. The probes send a record when one does.
 const IDLE_WINDOW_NS: u64 = Occupancy::LONGEST_REST.as_nanos() as u64;
-/// How often the queue is read in a window, unless the carriers are idle.
+/// How often the queue is read in a window, unless the carriers have time to spare.
 const QUEUE_READINGS: u64 = 4;
+/// Carriers have time to spare if none is held, nothing is queued, and they are idle for this share of a window.
+const SPARE_IDLE_SHARE: f64 = 0.75;
 /// The time between two CPU samples of a JVM while work queues: usually, and with short windows.
 const SAMPLE_SPACING_NS: u64 = 200 * MILLISECOND;
 const CLOSE_SAMPLE_SPACING_NS: u64 = 8 * MILLISECOND;
@@ -44,6 +46,8 @@ pub struct OccupancySampler {
     carriers: BTreeMap<u32, FollowedCarrier>,
     /// No carrier ran in the last window, so the queue is not worth reading.
     was_idle: bool,
+    /// They had in the last window, and none has been held since. One reading of the queue in a window is then enough.
+    has_time_to_spare: bool,
     queue: QueueSampler,
     /// The probes' running totals, as of the window's start.
     uncaptured: [HoldTotal; WAIT_KINDS],
@@ -135,6 +139,11 @@ impl OccupancySampler {
         self.was_idle = false;
     }
 
+    pub fn note_hold(&mut self, time_ns: u64) {
+        self.note_activity(time_ns);
+        self.has_time_to_spare = false;
+    }
+
     pub fn shorten_window(&mut self) {
         self.length = WindowLength::FirstShort;
     }
@@ -171,7 +180,7 @@ impl OccupancySampler {
 
     /// When [`Self::review`] or [`Self::snapshot`] is next due.
     pub fn due_ns(&self) -> u64 {
-        if self.was_idle && !self.wants_short_windows {
+        if (self.was_idle || self.has_time_to_spare) && !self.wants_short_windows {
             return self.window_end_ns();
         }
         self.window_end_ns()
@@ -229,6 +238,10 @@ impl OccupancySampler {
         }
         // Even if the known carriers are idle, since the pool's size shows those that are not known.
         self.read_queue(env, end_ns);
+        let idle_ns: u64 = readings.iter().map(|reading| reading.time.idle_ns).sum();
+        self.has_time_to_spare = self.queue.totals.nonempty_ns == 0
+            && readings.iter().all(|reading| reading.held_ns == 0)
+            && ratio(idle_ns, (end_ns - start_ns) * readings.len() as u64) >= SPARE_IDLE_SHARE;
 
         let totals = env
             .probes

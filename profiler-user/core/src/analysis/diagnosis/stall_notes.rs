@@ -10,6 +10,7 @@ const NOTED_BOTTLENECKS: usize = 3;
 /// Each of the worst bottlenecks with its holder and advice, and then each growth.
 pub(super) fn all<'a>(reason: Reason, diagnosis: &'a Diagnosis, tally: &'a Tally) -> Vec<Note<'a>> {
     let is_past = !tally.ends_bottlenecked();
+    let hardly_runs = matches!(reason, Reason::ShortOfCpu | Reason::Collecting);
     let mut notes = Vec::new();
     let mut advised = HashSet::new();
     let worst = diagnosis.bottlenecks.iter().take(NOTED_BOTTLENECKS);
@@ -23,9 +24,12 @@ pub(super) fn all<'a>(reason: Reason, diagnosis: &'a Diagnosis, tally: &'a Tally
         if !bottleneck.holders.is_empty() || bottleneck.endpoint.is_some() {
             notes.push(Note::BottleneckHolder(bottleneck));
         }
-        if advised.insert(bottleneck.kind) {
+        if !hardly_runs && advised.insert(bottleneck.kind) {
             notes.push(Note::BottleneckAdvice(bottleneck.kind));
         }
+    }
+    if hardly_runs && !diagnosis.bottlenecks.is_empty() {
+        notes.push(Note::BottleneckIsSymptom);
     }
     notes.extend(growth(tally).map(Note::ThreadGrowth));
     notes

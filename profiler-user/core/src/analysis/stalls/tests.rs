@@ -39,6 +39,7 @@ fn thread(id: u64, frames: &str) -> DumpedThread {
         },
         weight: 1,
         bytecode_indexes: indexes.into(),
+        unvisited_frames: None,
         awaits_free_lock: false,
         executor: None,
     }
@@ -170,6 +171,21 @@ fn a_busy_lock_whose_threads_come_back_to_it_is_no_bottleneck_even_under_constan
             }
         );
     }
+}
+
+#[test]
+fn frames_that_no_collector_has_visited_show_that_threads_get_through_under_constant_gc() {
+    let stalls = follow(40, |step| {
+        let mut dump = dump((2..50).map(|id| behind_lock(id, 1)));
+        for (id, thread) in &mut dump.threads {
+            thread.waiter.progress = step;
+            // A third have waited since before the last collection.
+            thread.unvisited_frames = ((id + step) % 3 != 0).then_some(step);
+        }
+        dump.heap_epoch = None;
+        dump
+    });
+    assert_eq!(stalls, Stalls::default());
 }
 
 #[test]

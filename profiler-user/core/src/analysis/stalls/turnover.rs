@@ -9,6 +9,7 @@ use crate::model::is_in_sample;
 pub(super) struct SeenWait {
     stack: u64,
     progress: u64,
+    unvisited_frames: Option<u64>,
     weight: u32,
     /// Its progress is then only a hash of its stack. That of any other thread is a count that HotSpot keeps.
     is_unmounted: bool,
@@ -20,6 +21,7 @@ impl SeenWait {
         Self {
             stack: member.stack.id(),
             progress: waiter.progress,
+            unvisited_frames: member.thread.unvisited_frames,
             weight: member.thread.weight,
             is_unmounted: waiter.info.mounted == Some(false),
         }
@@ -31,7 +33,7 @@ impl SeenWait {
 pub(super) struct WaitEvidence {
     /// It counts as the same wait whatever its progress.
     pub goes_by_place: bool,
-    /// A collector rewrites the stacks of unmounted threads, so a different hash proves nothing.
+    /// A collector rewrites the stacks of unmounted threads, so a different hash of one that it has visited proves nothing.
     pub has_heap_moved: bool,
     /// Two waits of an unmounted thread for one monitor can have the same stack, so an equal hash proves nothing.
     pub has_monitor_changed_hands: bool,
@@ -84,6 +86,9 @@ impl Turnover {
 fn is_same_wait(before: &SeenWait, now: &SeenWait, evidence: WaitEvidence) -> Option<bool> {
     if now.stack != before.stack || evidence.goes_by_place {
         return Some(now.stack == before.stack);
+    }
+    if now.unvisited_frames.is_some() && now.unvisited_frames != before.unvisited_frames {
+        return Some(false);
     }
     let is_equal = now.progress == before.progress;
     let is_in_doubt = if is_equal {

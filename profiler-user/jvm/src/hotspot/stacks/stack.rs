@@ -90,7 +90,9 @@ impl Vm {
     }
 
     fn is_loader(&self, frame: &JavaFrame) -> bool {
-        self.classes.extends(frame.method.holder, jdk::CLASS_LOADER)
+        self.classes
+            .ancestor(frame.method.holder, &[jdk::CLASS_LOADER])
+            .is_some()
     }
 
     /// The class loader to name for a pin. The VM enters through `ClassLoader.loadClass`, so this

@@ -8,9 +8,9 @@ use pinwatch_ebpf::pin::{self, Wait};
 use pinwatch_ebpf::threads::{LOCK_STACK_CAPACITY, ThreadKey};
 
 use super::finder::ThreadFinder;
-use super::list::UnmountedCopy;
 use super::progress;
 use super::synchronizers::QueueNodes;
+use super::unmounted::UnmountedCopy;
 use crate::hotspot::jdk::{self, JavaField};
 use crate::hotspot::objects::Objects;
 use crate::hotspot::stacks::frames::{ObjectReference, StackWalk};
@@ -62,6 +62,7 @@ pub struct ThreadActivity {
     pub owner: Option<u64>,
     pub first_waiter: Option<u64>,
     pub progress: u64,
+    pub unvisited_frames: Option<u64>,
     pub awaits_free_lock: bool,
     /// Set if it enters a monitor or is in `Object.wait`, with the object if that could be read.
     awaited_monitor: Option<Option<ObjectAndClass>>,
@@ -125,7 +126,7 @@ impl<'a> ThreadInspector<'a> {
             objects,
             depth,
             finder: Rc::default(),
-            queues: Some(QueueNodes::new()),
+            queues: Some(QueueNodes::default()),
             owners: BTreeMap::new(),
             state_values: Vec::new(),
         }
@@ -210,6 +211,8 @@ impl<'a> ThreadInspector<'a> {
                 .or_else(|| self.joined(&activity, &walk, stack));
             if !mounted {
                 activity.progress = progress::of_unmounted(self.objects, thread, stack);
+                activity.unvisited_frames =
+                    progress::of_unvisited_chunk(self.objects, thread, stack);
             } else if activity.state == Some(ThreadState::InNative) {
                 activity.progress = progress::of_native_call(&walk);
             }

@@ -3,14 +3,14 @@
 //! The JVM runs on meanwhile. Each thread is read whole between two collections, or left for
 //! another pass.
 
-use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
+use foldhash::{HashMap, HashSet};
 use pinwatch_ebpf::heap::MOVING;
 
 use super::activity::{InspectionDepth, ThreadActivity, ThreadInspector};
-use super::list::UnmountedCopy;
 use super::registry::THREAD_LIMIT;
+use super::unmounted::UnmountedCopy;
 use crate::hotspot::jdk::JdkFeature;
 use crate::hotspot::objects::Objects;
 use crate::hotspot::stacks::frames::{APP_FRAME_REACH, JavaFrame, StackWalk};
@@ -92,8 +92,8 @@ impl Vm {
             has_clean_pass: false,
             has_task_scopes: false,
             custom_scheduler: false,
-            seen: HashSet::new(),
-            groups: HashMap::new(),
+            seen: HashSet::default(),
+            groups: HashMap::default(),
         };
         counter.run();
         let (registered, found) = (counter.registered, counter.seen.len() as u64);
@@ -265,10 +265,7 @@ impl CensusCounter<'_> {
     }
 
     /// Returns the sets of the threads' task scopes, or `None` if the heap has left `epoch`.
-    ///
-    /// Cached pages are read at different times, so a thread that ran meanwhile would be a mixture
-    /// of two waits. So what it waits for is read between two copies of it, each from pages of its
-    /// own, and it is read from live memory if they differ.
+    /// A thread that runs meanwhile is read again, from live memory.
     fn read_batch(&mut self, batch: &[u64], epoch: u64) -> Option<Vec<u64>> {
         let memory = self.vm.memory.cached();
         let objects = self.vm.objects(&memory);
@@ -301,11 +298,11 @@ impl CensusCounter<'_> {
             self.read(&mut inspector, *thread, *id, Some(copy.as_ref()?))
         }));
         let later = self.vm.memory.cached();
-        // All comparisons come before the slower live reads, in whose time a thread could return to
-        // the same place. The pages that the reading used must agree too.
+        let (used, later) = (inspector.objects, self.vm.objects(&later));
         let has_run = Vec::from_iter(copies.iter().map(|(thread, _, copy)| {
-            let differs = |pages| self.vm.objects(pages).copy_unmounted(*thread) != *copy;
-            copy.is_none() || differs(&later) || differs(&between)
+            !copy
+                .as_ref()
+                .is_some_and(|copy| copy.is_confirmed(*thread, used, later))
         }));
         for (((thread, id, _), reading), has_run) in copies.iter().zip(&mut found).zip(has_run) {
             if has_run {

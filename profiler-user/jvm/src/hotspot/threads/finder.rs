@@ -1,8 +1,9 @@
 //! Walks the registry in batches, and finds a thread by its id, wherever collections have moved it.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 
+use foldhash::{HashMap, HashSet};
 use pinwatch_ebpf::memory::{ReadMemory, at};
 use pinwatch_ebpf::threads::LOCK_STACK_CAPACITY;
 
@@ -188,7 +189,7 @@ impl ThreadFinder {
         let mut pending = VecDeque::from([SetName::Root, SetName::Registry]);
         pending.extend(self.platform_scopes(vm)?);
         let mut met_sets: HashSet<SetName> = pending.iter().copied().collect();
-        let mut met_threads = HashSet::new();
+        let mut met_threads = HashSet::default();
         let mut position = WalkPosition {
             one_in: 1,
             ..WalkPosition::default()

@@ -23,15 +23,6 @@ pub struct OsThread {
     pub stack_base: u64,
 }
 
-/// All that changes when an unmounted virtual thread runs. Two equal copies show that it did not.
-#[derive(PartialEq)]
-pub struct UnmountedCopy {
-    state: u32,
-    blocker: Option<u64>,
-    object_waiter: Option<u64>,
-    pub chunks: MemorySnapshot,
-}
-
 impl Vm {
     pub fn os_threads(&self) -> Vec<OsThread> {
         let (memory, layout) = (&self.memory, &self.layout.thread);
@@ -159,19 +150,8 @@ impl Objects<'_> {
             .then_some(value)
     }
 
-    /// `None` if the thread is mounted, or is no virtual thread.
-    pub fn copy_unmounted(self, thread: u64) -> Option<UnmountedCopy> {
-        (self.view().is_virtual(thread) && self.java_thread_of(thread).is_none()).then_some(())?;
-        Some(UnmountedCopy {
-            state: self.int(thread, jdk::STATE)?,
-            blocker: self.object_at(thread, self.vm.layout.java.thread_park_blocker),
-            object_waiter: self.long(thread, jdk::OBJECT_WAITER),
-            chunks: self.copy_stack(thread, None)?.0,
-        })
-    }
-
     /// The copy, and for a thread that has a `JavaThread`, its anchor and continuation entry.
-    fn copy_stack(
+    pub(super) fn copy_stack(
         self,
         thread: u64,
         java_thread: Option<u64>,

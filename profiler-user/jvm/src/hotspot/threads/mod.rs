@@ -13,4 +13,5 @@ pub mod progress;
 pub mod registry;
 pub mod scheduler;
 pub mod synchronizers;
+pub mod unmounted;
 pub mod waits;

@@ -2,6 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use pinwatch_ebpf::memory::ReadMemory;
+
 use crate::hotspot::jdk;
 use crate::hotspot::objects::Objects;
 use crate::hotspot::stacks::frames::StackWalk;
@@ -27,6 +29,27 @@ pub fn of_unmounted(objects: Objects<'_>, thread: u64, chunks: &MemorySnapshot) 
         .hash(&mut hasher);
     objects.long(thread, jdk::OBJECT_WAITER).hash(&mut hasher);
     hasher.finish()
+}
+
+/// Hashes the thread's newest stack chunk, if no collector has visited that. Such a chunk is as the thread
+/// left it, so a different hash shows that the thread has run, however many collections there were.
+///
+/// A collector marks a chunk before it changes the references in it: `stackChunkOopDesc::transform` in
+/// a pause, and `relativize_derived_pointers_concurrently` in ZGC and Shenandoah.
+pub fn of_unvisited_chunk(
+    objects: Objects<'_>,
+    thread: u64,
+    chunks: &MemorySnapshot,
+) -> Option<u64> {
+    /// `FLAG_CLAIM_RELATIVIZE` and `FLAG_GC_MODE` in share/oops/stackChunkOop.hpp.
+    const VISITED: u8 = 1 << 1 | 1 << 3;
+    let java = &objects.vm.layout.java;
+    let continuation = objects.object_at(thread, java.virtual_thread_continuation)?;
+    let chunk = objects.object_at(continuation, java.continuation_tail)?;
+    (objects.memory.byte(chunk, java.chunk_flags)? & VISITED == 0).then_some(())?;
+    let mut hasher = DefaultHasher::new();
+    chunks.chunks().next()?.bytes.hash(&mut hasher);
+    Some(hasher.finish())
 }
 
 /// Calls that are made from one place count as one.

@@ -1,8 +1,8 @@
 //! What threads wait for: monitors, classes, and the blockers of parks.
 
-use std::collections::HashMap;
 use std::iter::successors;
 
+use foldhash::HashMap;
 use pinwatch_ebpf::copying::PieceKind;
 use pinwatch_ebpf::memory::ReadMemory;
 use pinwatch_ebpf::offsets::object_waiter;

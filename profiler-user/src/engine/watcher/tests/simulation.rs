@@ -204,6 +204,22 @@ impl Simulation {
         );
     }
 
+    /// A carrier runs a virtual thread, or goes idle again.
+    pub fn set_running(&self, tid: u32, is_running: bool) {
+        let next = if is_running {
+            state::ON_CPU
+        } else {
+            state::IDLE
+        };
+        let now_ns = self.now_ns();
+        self.world()
+            .threads
+            .get_mut(&tid)
+            .unwrap()
+            .clock
+            .change(next, now_ns);
+    }
+
     fn deliver(&self, world: &mut World, record: Record, delivery: Delivery) {
         if delivery == Delivery::Lost {
             world.lost += 1;

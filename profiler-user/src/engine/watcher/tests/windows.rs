@@ -28,6 +28,25 @@ fn an_idle_jvm_wakes_the_watcher_twice_a_minute_and_its_queue_counts_as_observed
 }
 
 #[test]
+fn carriers_with_time_to_spare_wake_the_watcher_once_a_window() {
+    for (running_ms, steps) in [(100, 10), (900, 40)] {
+        let jvm = Simulation::new(2);
+        jvm.watch(|pass| {
+            for second in 0..11 {
+                if second == 1 {
+                    jvm.world().steps = 0;
+                }
+                jvm.set_running(1, true);
+                pass(running_ms);
+                jvm.set_running(1, false);
+                pass(1000 - running_ms);
+            }
+            assert_eq!(jvm.world().steps, steps);
+        });
+    }
+}
+
+#[test]
 fn a_hold_ends_an_idle_window_and_the_windows_add_up_to_it() {
     let jvm = Simulation::new(2);
     jvm.watch(|pass| {

@@ -65,6 +65,18 @@ fn a_bottleneck_counts_at_the_end_or_for_a_fifth_of_the_time() {
 }
 
 #[test]
+fn a_bottleneck_in_a_jvm_that_is_short_of_cpu_is_called_a_symptom_and_gets_no_advice() {
+    let window = bottlenecked().running(200).queue(9, 1000);
+    let diagnosis = window.spent(1800, |time| &mut time.cpu_wait_ns).diagnosis();
+    assert_eq!(diagnosis.verdict, Verdict::Saturated);
+    let codes = codes(&diagnosis);
+    assert!(
+        codes.contains(&"bottleneck_is_symptom") && !codes.contains(&"bottleneck_advice"),
+        "{codes:?}"
+    );
+}
+
+#[test]
 fn a_bottleneck_ranks_between_saturated_and_pinning_and_is_always_listed() {
     for (window, verdict) in [
         (

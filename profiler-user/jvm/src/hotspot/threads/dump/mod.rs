@@ -9,10 +9,11 @@ mod selection;
 mod shared_stacks;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
+use foldhash::{HashMap, HashSet};
 use pinwatch_ebpf::heap::MOVING;
 use pinwatch_ebpf::layout::collector;
 use pinwatch_ebpf::memory::ReadMemory;
@@ -22,7 +23,7 @@ use self::shared_stacks::SharedStacks;
 use super::activity::ThreadInspector;
 use super::batches::{Batches, HeapBatch};
 use super::finder::ThreadFinder;
-use super::list::UnmountedCopy;
+use super::unmounted::UnmountedCopy;
 use crate::hotspot::jdk::{self, JdkFeature};
 use crate::hotspot::objects::Objects;
 use crate::hotspot::vm::Vm;
@@ -89,10 +90,10 @@ impl Vm {
             batches,
             finder: Rc::new(ThreadFinder::new(batches)),
             stacks: SharedStacks::new(),
-            weights: HashMap::new(),
+            weights: HashMap::default(),
             dump: ThreadDump::default(),
-            epochs: HashMap::new(),
-            task_waiters: HashSet::new(),
+            epochs: HashMap::default(),
+            task_waiters: HashSet::default(),
             awaits_process: false,
             has_seen_move: false,
         };
@@ -219,10 +220,7 @@ impl ThreadDumper<'_> {
     }
 
     /// Gives an outcome for each of the first few threads, and for all if their stacks are small.
-    ///
-    /// Cached pages are read at different times, so a thread that ran meanwhile would be a mixture
-    /// of two waits. So what an unmounted one waits for is read between two copies of it, each
-    /// from pages of its own. If they differ, it is read from live memory like a mounted one.
+    /// An unmounted thread that runs meanwhile is read from live memory, like a mounted one.
     fn read_batch(&mut self, batch: HeapBatch<'_>, wanted: &[WantedThread]) -> Vec<ReadingOutcome> {
         let vm = self.vm;
         let mut copies = Vec::new();
@@ -249,10 +247,16 @@ impl ThreadDumper<'_> {
         }));
 
         let memory = vm.memory.cached();
-        let later = vm.objects(&memory);
-        for ((_, thread, copy), reading) in copies.iter().zip(&mut readings) {
-            let Some(thread) = *thread else { continue };
-            if copy.is_none() || later.copy_unmounted(thread) != *copy {
+        let (used, later) = (inspector.objects, vm.objects(&memory));
+        let unconfirmed = Vec::from_iter(copies.iter().map(|(_, thread, copy)| {
+            thread.filter(|&thread| {
+                !copy
+                    .as_ref()
+                    .is_some_and(|copy| copy.is_confirmed(thread, used, later))
+            })
+        }));
+        for (thread, reading) in unconfirmed.into_iter().zip(&mut readings) {
+            if let Some(thread) = thread {
                 // An inspector remembers monitors' owners, which must be no older than the wait.
                 let mut inspector = ThreadInspector::with_finder(later, &self.finder);
                 *reading = self.read(&mut inspector, thread, None, batch.epoch);
@@ -341,6 +345,7 @@ impl ThreadDumper<'_> {
             ))
         });
         let awaits_free_lock = activity.awaits_free_lock;
+        let unvisited_frames = activity.unvisited_frames;
         Some(DumpReading {
             others: others.collect(),
             awaits_task: activity.owner.is_none() && is_parked_on_future(objects, thread),
@@ -349,6 +354,7 @@ impl ThreadDumper<'_> {
                 waiter: objects.waiter(thread, activity, &walk, stack)?,
                 weight: 0,
                 bytecode_indexes,
+                unvisited_frames,
                 awaits_free_lock,
                 executor: None,
             },

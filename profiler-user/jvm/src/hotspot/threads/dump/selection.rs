@@ -1,7 +1,9 @@
 //! Chooses the threads whose stacks are read, and how many each stands for.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use super::outline::ThreadOutline;
 use crate::hotspot::threads::finder::SPARSEST_SAMPLE;
@@ -70,7 +72,7 @@ pub fn select(threads: &[Outlined], one_in: u32, stacks_per_group: u32) -> Vec<(
 
 fn group(threads: &[Outlined], one_in: u32) -> Vec<OutlineGroup<'_>> {
     let waiting = || threads.iter().filter(|(_, outline)| !outline.is_mounted);
-    let mut sharers = HashMap::<u64, usize>::new();
+    let mut sharers = HashMap::<u64, usize>::default();
     for (_, outline) in waiting() {
         *sharers.entry(outline.blocker).or_default() += 1;
     }

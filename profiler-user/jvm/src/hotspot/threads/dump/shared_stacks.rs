@@ -1,8 +1,8 @@
 //! Builds each distinct stack of a dump once.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use pinwatch_ebpf::memory::ReadMemory;
 
 use crate::hotspot::objects::Objects;
@@ -26,7 +26,7 @@ pub struct SharedStacks {
 impl SharedStacks {
     pub fn new() -> Self {
         Self {
-            known: HashMap::new(),
+            known: HashMap::default(),
             whole: StackBudget(WHOLE_BYTES),
             abridged: StackBudget(ABRIDGED_BYTES),
         }
