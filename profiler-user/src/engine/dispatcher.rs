@@ -17,7 +17,7 @@ use crate::process::Process;
 /// The kernel wakes a reader only when it has read all earlier records. So a pause while records
 /// come fast spares the carriers most of those wake-ups.
 const BATCH_PAUSE: Duration = Duration::from_micros(500);
-const RELEASE_INTERVAL: Duration = Duration::from_secs(2);
+const RELEASE_INTERVAL: Duration = Duration::from_secs(5);
 const IDLE_WAIT: Duration = Duration::from_millis(500);
 /// A probe reports each launch of a JVM. A scan of all processes finds one whose report was lost.
 pub const SCAN_INTERVAL: Duration = Duration::from_secs(60);

@@ -30,7 +30,7 @@ pub use jvm_table::{JvmObserver, JvmTable};
 pub use long_run::LongRunSummary;
 pub use recent_windows::RecentLimits;
 pub use stack_table::StackTable;
-pub use stalls::{CrowdFollower, suspicious_waits, untimed_cycle_members, wall_totals};
+pub use stalls::{CrowdFollower, WaitPlace, suspicious_waits, untimed_cycle_members, wall_totals};
 pub use tally::Tally;
 pub use tracker::{EpisodeStatus, OPEN_AFTER_NS, Tracker};
 pub use window_builder::{CarrierReading, Uncaptured, WindowBuilder, long_hold_ns};

@@ -3,14 +3,16 @@
 //! With a client, full dumps follow each other. Without one there is only a survey now and then: a dump
 //! with a few stacks. If that shows something suspicious, an examination follows, which is a few full dumps.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use crate::analysis::{CrowdFollower, suspicious_waits, untimed_cycle_members, wall_totals};
+use crate::analysis::{
+    CrowdFollower, WaitPlace, suspicious_waits, untimed_cycle_members, wall_totals,
+};
 use crate::engine::clock::{Clock, MILLISECOND, SECOND};
 use crate::engine::cpu_budget::{CpuBudget, Priority};
-use crate::model::{BottleneckKind, DumpLimits, Endpoint, Stalls, ThreadDump, Waiter, WallTotal};
+use crate::model::{DumpLimits, Endpoint, Stalls, ThreadDump, Waiter, WallTotal};
 
 const FULL: DumpLimits = DumpLimits {
     visited_threads: 100_000,
@@ -31,7 +33,7 @@ const SURVEY_INTERVAL_PER_COST: u64 = 2000;
 const SHORTEST_INTERVAL_NS: u64 = 10 * SECOND;
 const LONGEST_SURVEY_INTERVAL_NS: u64 = 25 * SECOND;
 /// The same for examinations of waits that the last one found harmless, and of those that it did not.
-const HARMLESS_INTERVAL_PER_COST: u64 = 2000;
+const HARMLESS_INTERVAL_PER_COST: u64 = 5000;
 const TROUBLE_INTERVAL_PER_COST: u64 = 100;
 /// Growth is suspected once two surveys in a row each find this many more threads.
 const SUSPICIOUS_GROWTH: u64 = 20;
@@ -63,8 +65,8 @@ pub struct DumpSchedule {
     next_full_ns: u64,
     next_survey_ns: u64,
     failed_surveys: u32,
-    /// The waits that were last examined, and when they are due again.
-    examined: BTreeSet<(BottleneckKind, Option<String>)>,
+    /// The waits that were last examined, with their sizes, and when they are due again.
+    examined: BTreeMap<WaitPlace, u64>,
     next_examination_ns: u64,
     /// The count of virtual threads at the last survey, and how many surveys in a row have found it higher.
     thread_count: Option<u64>,
@@ -156,17 +158,25 @@ impl DumpSchedule {
             before.is_some_and(|before| dump.virtual_threads >= before + SUSPICIOUS_GROWTH);
         self.rises = if has_risen { self.rises + 1 } else { 0 };
         let waits = suspicious_waits(dump);
+        let is_new_or_doubled = |(place, &size): (&WaitPlace, &u64)| {
+            self.examined
+                .get(place)
+                .is_none_or(|&before| size > 2 * before)
+        };
         if waits.is_empty() && self.suspects.is_empty() && self.rises < 2 {
             self.stalls = None;
         } else if now_ns >= self.next_examination_ns
             || self.rises == 2
-            || !waits.is_subset(&self.examined)
+            || waits.iter().any(is_new_or_doubled)
         {
             // Waits come and go between surveys, so all that were harmless lately are remembered.
             if now_ns >= self.next_examination_ns {
                 self.examined.clear();
             }
-            self.examined.extend(waits);
+            for (place, size) in waits {
+                let largest = self.examined.entry(place).or_default();
+                *largest = size.max(*largest);
+            }
             self.series = Some(DumpSeries::default());
         }
     }

@@ -158,6 +158,19 @@ fn a_new_convoy_is_found_at_the_next_survey_and_stands_without_a_break_until_it_
 }
 
 #[test]
+fn a_harmless_crowd_is_examined_again_as_soon_as_it_has_doubled() {
+    let (jvm, mut schedule) = jvm(25, 5);
+    let cost_ms_with = |waiters, schedule: &mut DumpSchedule| {
+        jvm.waiters.set(waiters);
+        let before_ns = jvm.cpu_ns.get();
+        jvm.run(schedule, 26, false);
+        (jvm.cpu_ns.get() - before_ns) / MILLISECOND
+    };
+    let costs = [5, 10, 11].map(|waiters| cost_ms_with(waiters, &mut schedule));
+    assert_eq!(costs, [100, 25, 100]);
+}
+
+#[test]
 fn a_cycle_is_suspected_within_30_s_however_costly_the_dumps_are() {
     let (jvm, mut schedule) = jvm(1000, 1);
     jvm.run(&mut schedule, 12, false);

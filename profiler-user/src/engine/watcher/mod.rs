@@ -310,7 +310,9 @@ impl<'a> Watcher<'a> {
         let env = self.env;
         // The final clock of a carrier that has just exited is in a record.
         self.catch_up();
-        self.read_halt();
+        if is_last || self.halts.read_ns() < self.ticked_ns {
+            self.read_halt();
+        }
         let snapshot = self.occupancy.snapshot(env);
         self.catch_up_to(snapshot.end_ns);
         self.report_losses(env.probes.counters().map_or(0, |counters| counters.lost));

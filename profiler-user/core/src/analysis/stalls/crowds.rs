@@ -1,7 +1,7 @@
 //! Sorts the waiting threads of one dump into crowds: those that wait for one thing, or else at one place.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::cycles::Cycles;
 use super::wait_kind::{self, is_waiting};
@@ -154,16 +154,15 @@ fn could_be_bottleneck(kind: BottleneckKind, members: &[Member<'_>], dump: &Thre
     }
 }
 
-/// The kind and place of each crowd that could be a bottleneck. A dump with few stacks is enough for this.
-pub fn suspicious_waits(dump: &ThreadDump) -> BTreeSet<(BottleneckKind, Option<String>)> {
+/// A crowd's kind and place.
+pub type WaitPlace = (BottleneckKind, Option<String>);
+
+/// The size of the largest crowd at each place that could be a bottleneck. A dump with few stacks is enough for this.
+pub fn suspicious_waits(dump: &ThreadDump) -> BTreeMap<WaitPlace, u64> {
     let describe = |crowd: WaitingCrowd<'_>| {
-        Some((
-            crowd.kind?,
-            crowd.members[0].stack.place().map(|frame| frame.name()),
-        ))
+        let place = crowd.members[0].stack.place().map(|frame| frame.name());
+        Some(((crowd.kind?, place), count(&crowd.members)))
     };
-    find(dump, &Cycles::find(dump))
-        .into_iter()
-        .filter_map(describe)
-        .collect()
+    let largest_last = find(dump, &Cycles::find(dump)).into_iter().rev();
+    largest_last.filter_map(describe).collect()
 }

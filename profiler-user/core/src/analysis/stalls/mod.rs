@@ -12,7 +12,7 @@ mod turnover;
 mod wait_kind;
 mod wall_time;
 
-pub use crowds::suspicious_waits;
+pub use crowds::{WaitPlace, suspicious_waits};
 pub use cycles::untimed_cycle_members;
 pub use follower::CrowdFollower;
 pub use wall_time::wall_totals;
