@@ -12,12 +12,25 @@ groups:
           summary: "Threads of {{ $labels.main }} on {{ $labels.instance }} are deadlocked"
           description: "It will not end by itself. Run `pinwatch check {{ $labels.pid }}` on the host to see who waits for whom, and then restart the JVM."
 
+      # This measures harm whatever its cause, so a busy service that keeps up does not fire it.
+      # The histogram has only the waits that have ended, and the second condition covers the others.
+      - alert: PinwatchCarrierWait
+        expr: |
+          histogram_quantile(0.9, rate(pinwatch_carrier_wait_seconds_bucket[2m])) > 0.1
+          or pinwatch_oldest_carrier_wait_seconds > 5
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Virtual threads of {{ $labels.main }} on {{ $labels.instance }} wait {{ $value | humanizeDuration }} for a carrier"
+          description: "Run `pinwatch check {{ $labels.pid }}` on the host for the cause, the code and its fix."
+
       # An average, so that one scrape with a milder verdict does not reset the `for` timer.
       - alert: PinwatchStarved
         expr: avg_over_time(pinwatch_verdict{verdict="starved"}[2m]) > 0.5
         for: 1m
         labels:
-          severity: critical
+          severity: warning
         annotations:
           summary: "Virtual threads of {{ $labels.main }} on {{ $labels.instance }} queue behind held carriers"
           description: "Run `pinwatch check {{ $labels.pid }}` on the host for the call sites and their fixes."

@@ -162,6 +162,9 @@ pub struct ThreadEntry {
     pub call: Call,
     /// A hash of the Java frame that made `call`.
     pub caller: u64,
+    /// The address and time of the latest page fault. Kept only while that probe is attached.
+    pub fault_address: u64,
+    pub faulted_ns: u64,
 }
 
 impl ThreadEntry {

@@ -22,7 +22,7 @@ const LAYERS: [(&str, &[&str]); 18] = [
         &["analysis", "arch", "hotspot", "kernel", "process"],
     ),
     ("top", &["analysis", "export"]),
-    ("daemon", &["api", "engine", "metrics", "store"]),
+    ("daemon", &["analysis", "api", "engine", "metrics", "store"]),
     ("doctor", &["export", "kernel", "process"]),
     ("metrics", &["analysis", "export", "process"]),
     (

@@ -27,6 +27,7 @@ pub struct Registers {
     pub bp: u64,
     /// [`syscall::NONE`] in a page fault.
     pub syscall: u64,
+    /// In a page fault, the first is its address, or zero if that is not known.
     pub arguments: [u64; 6],
 }
 

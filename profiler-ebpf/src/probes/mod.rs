@@ -1,6 +1,7 @@
 //! The programs. Each leaves at once for a process that is not watched.
 
 mod calls;
+mod fault;
 mod launch;
 mod output;
 mod sleep;
@@ -79,6 +80,13 @@ pub fn hrtimer_expire_entry(context: RawTracePointContext) -> i32 {
 #[raw_tracepoint(tracepoint = "task_rename")]
 pub fn task_rename(context: RawTracePointContext) -> i32 {
     let _ = launch::renamed(context.arg(1));
+    0
+}
+
+/// Attached only while a client watches a JVM whose carriers are held in page faults.
+#[raw_tracepoint(tracepoint = "page_fault_user")]
+pub fn page_fault_user(context: RawTracePointContext) -> i32 {
+    let _ = fault::faulted(context.arg(0));
     0
 }
 

@@ -10,7 +10,7 @@ use pinwatch_ebpf::syscall;
 
 use super::output::{self, RingBufferSink};
 use super::thread::{self, CurrentThread};
-use super::{calls, wake};
+use super::{calls, fault, wake};
 use crate::maps::{CONTROLS, SLEEP};
 use crate::raw::{self, UserMemory};
 use crate::task::Task;
@@ -114,6 +114,7 @@ fn observe(jvm: &mut JvmEntry, thread: &mut ThreadEntry, sleep: &mut Sleep) -> b
         Some(Wait::Native) => {
             let _ = calls::blocked(thread, sleep);
         }
+        Some(Wait::PageFault) => fault::blocked(thread, sleep),
         Some(_) => {}
         None => {
             raw::add(&mut jvm.lost, 1);

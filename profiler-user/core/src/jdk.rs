@@ -41,6 +41,32 @@ pub fn is_sleep(stack: &Stack) -> bool {
     innermost.any(|frame| is_method(frame, VIRTUAL_THREAD, &["sleepNanos"]))
 }
 
+/// Whether the stack is that of a wait for a socket, or for a response of the JDK's HTTP client.
+pub fn is_network_wait(stack: &Stack) -> bool {
+    let mut in_jdk = stack.frames.iter().take_while(|it| !it.is_outside_jdk());
+    in_jdk.any(|frame| {
+        &*frame.class == "sun.nio.ch.Poller"
+            || is_method(frame, "jdk.internal.net.http.HttpClientImpl", &["send"])
+    })
+}
+
+/// Whether the thread is loading or initialising a class, or linking a call site such as a lambda's.
+pub fn prepares_class(stack: &Stack) -> bool {
+    stack.frames.iter().any(|frame| {
+        &*frame.method == "<clinit>"
+            || is_method(frame, "java.lang.ClassLoader", &["loadClass"])
+            || &*frame.class == "java.lang.invoke.MethodHandleNatives"
+    })
+}
+
+/// Whether this native method of the JDK's is known to get no spare carrier from JDK 23 on. Those that still
+/// call `Blocker.begin` there are for `fsync`, for files that were opened for direct or synchronous I/O, and
+/// for the standard streams and a child process's. A stack does not show that a write is synchronous.
+pub fn loses_compensation_in_jdk23(native: &Frame) -> bool {
+    let keeps = ["force", "sync", "write", "pwrite"];
+    is_file_io(native) && !keeps.iter().any(|verb| native.method.starts_with(verb))
+}
+
 /// Before JDK 24 a thread queues and cancels the time-out of its park while it is mounted. Since
 /// then its carrier does both, with nothing mounted (`VirtualThread.afterYield` and `runContinuation`).
 pub fn is_on_timer_queue(stack: &Stack) -> bool {

@@ -11,7 +11,9 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{self, Connection};
+use super::flags::AppArguments;
 use super::outcome::tell;
+use crate::analysis::AppPackages;
 use crate::api::{Client, ClientError, EngineControl, EventStream, FocusGuard, Hub, Subscription};
 use crate::daemon::LocalEngine;
 use crate::engine::{Filters, LoadError, Options, Refusal, Scope, StartError};
@@ -29,6 +31,8 @@ pub(super) struct FeedArguments {
     #[arg(long)]
     no_jni_probes: bool,
     #[command(flatten)]
+    app: AppArguments,
+    #[command(flatten)]
     connection: connection::ConnectionArguments,
 }
 
@@ -37,6 +41,7 @@ pub(super) enum Feed {
         client: Client,
         stream: EventStream,
         socket: PathBuf,
+        app_packages: AppPackages,
         /// Set once the feed has been stopped.
         deadline: Option<Instant>,
     },
@@ -82,6 +87,7 @@ impl Feed {
                         client,
                         stream,
                         socket,
+                        app_packages: arguments.app.packages(),
                         deadline: None,
                     });
                 }
@@ -91,7 +97,7 @@ impl Feed {
                 Err(error) => return Err(error.into()),
             },
         };
-        Self::start_engine(filter, !arguments.no_jni_probes, needs_probes)
+        Self::start_engine(arguments, filter, needs_probes)
             .await
             .map_err(|error| match advice {
                 Some(advice) if error.downcast_ref().is_some_and(lacks_privilege) => {
@@ -101,18 +107,22 @@ impl Feed {
             })
     }
 
-    async fn start_engine(filter: Filter, jni_probes: bool, needs_probes: bool) -> Result<Self> {
+    async fn start_engine(
+        arguments: &FeedArguments,
+        filter: Filter,
+        needs_probes: bool,
+    ) -> Result<Self> {
         let hub = Hub::default();
         let (pids, wants_windows) = (filter.pids.clone(), filter.occupancy);
         // Subscribing first, even a JVM that ends at once is reported.
         let subscription = hub.subscribe(filter);
         let options = Options {
             scope: Scope::of_pids(pids.clone()),
-            jni_probes,
+            jni_probes: !arguments.no_jni_probes,
             needs_probes,
             filters: Filters::default(),
         };
-        let engine = LocalEngine::start(hub, options, |_| ()).await?;
+        let engine = LocalEngine::start(hub, options, arguments.app.packages(), |_| ()).await?;
         Ok(Self::Local {
             subscription,
             _focus: engine.focus(&pids, wants_windows),
@@ -151,7 +161,11 @@ impl Feed {
                 },
             },
         };
-        Ok(delivery.map(|delivery| delivery.event))
+        let mut event = delivery.map(|delivery| delivery.event);
+        if let (Self::Remote { app_packages, .. }, Some(event)) = (self, &mut event) {
+            app_packages.mark(event);
+        }
+        Ok(event)
     }
 
     /// Makes the feed end after the events that are still on their way.

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 
+use crate::analysis::AppPackages;
+use crate::daemon::config::package;
 pub(super) use crate::daemon::config::pid;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -12,6 +14,20 @@ pub(super) enum Format {
     Text,
     /// One JSON object a line
     Json,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct AppArguments {
+    /// Count only this package as the application's; may be repeated
+    #[arg(long, value_name = "PREFIX", value_parser = package)]
+    app_package: Vec<String>,
+}
+
+impl AppArguments {
+    pub(super) fn packages(&self) -> AppPackages {
+        AppPackages(self.app_package.clone())
+    }
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -16,6 +16,7 @@ mod output;
 mod printer;
 mod progress;
 mod record;
+mod recording_input;
 mod report;
 mod run;
 mod screen;

@@ -1,25 +1,18 @@
 //! `pinwatch report`.
 
-use std::fs::File;
-use std::io::{self, BufReader, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::ValueEnum;
 
-use super::outcome::tell;
+use super::flags::AppArguments;
 use super::output::{OutputFile, is_stdout};
+use super::recording_input::{DEFAULT_MAX_MEMORY, read, read_baseline};
 use crate::analysis::compare;
-use crate::export::{
-    Digest, Digester, WALL_TIME_SOURCE, folded, html, json, perfetto, pprof, text,
-};
-use crate::model::{Comparison, Note};
-use crate::process::own_resident_bytes;
-use crate::recording::{RecordingError, RecordingReader};
-
-/// A long recording needs about 15 times its size.
-const MEMORY_PER_FILE_BYTE: u64 = 32;
+use crate::export::{Digest, WALL_TIME_SOURCE, folded, html, json, perfetto, pprof, text};
+use crate::model::Comparison;
 
 #[derive(clap::Args)]
 pub(super) struct ReportArguments {
@@ -37,9 +30,11 @@ pub(super) struct ReportArguments {
     /// Compare with this earlier recording, by site and per second
     #[arg(long, value_name = "OLD")]
     baseline: Option<PathBuf>,
-    /// Refuse a recording that needs more memory, unless its file is at least 1/32 of that
-    #[arg(long, value_name = "SIZE", default_value = "160MB")]
-    max_memory: ByteSize,
+    /// Refuse a recording that needs more memory, unless its file is at least 1/32 of that [default: 160MB]
+    #[arg(long, value_name = "SIZE")]
+    max_memory: Option<ByteSize>,
+    #[command(flatten)]
+    app: AppArguments,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -116,11 +111,12 @@ pub(super) fn run(arguments: ReportArguments) -> Result<()> {
         format != ReportFormat::Pprof || !is_stdout(output) || !io::stdout().is_terminal(),
         "a profile is binary; give --output FILE, or a pipe"
     );
-    // The baseline's episodes are let go before the others are read.
-    let read = |path| read(path, arguments.max_memory.as_u64());
-    let baseline = arguments.baseline.as_deref().map(read).transpose()?;
-    let baseline = baseline.map(|digest| Vec::from_iter(digest.diagnoses().into_iter().cloned()));
-    let digest = read(&arguments.file)?;
+    let max_bytes = arguments.max_memory.unwrap_or(DEFAULT_MAX_MEMORY).as_u64();
+    let baseline = arguments.baseline.as_deref();
+    let baseline = baseline
+        .map(|path| read_baseline(path, max_bytes, arguments.app.packages()))
+        .transpose()?;
+    let digest = read(&arguments.file, max_bytes, arguments.app.packages())?;
     ensure!(
         !is_wall || digest.has_wall_time(),
         "{} holds no wall time; {WALL_TIME_SOURCE}",
@@ -129,53 +125,6 @@ pub(super) fn run(arguments: ReportArguments) -> Result<()> {
     let comparison = baseline.map(|old| compare(&Vec::from_iter(&old), &digest.diagnoses()));
     OutputFile::create(output)?
         .write(|out| write(out, format, is_wall, &digest, comparison.as_ref()))
-}
-
-fn read(path: &Path, max_bytes: u64) -> Result<Digest> {
-    let name = path.display();
-    let digest = || {
-        let resident_bytes = || own_resident_bytes().unwrap_or(0);
-        let before_bytes = resident_bytes();
-        let has_room = move |wanted_bytes, file_bytes| {
-            resident_bytes().saturating_sub(before_bytes) + wanted_bytes
-                <= max_bytes.max(file_bytes * MEMORY_PER_FILE_BYTE)
-        };
-        let mut reader = RecordingReader::open(BufReader::new(File::open(path)?))?
-            .guarded_by(Box::new(has_room));
-        let mut digester = Digester::default();
-        while let Some(item) = reader.read()? {
-            digester.add(item);
-        }
-        Ok::<_, RecordingError>((
-            digester.finish(),
-            reader.is_whole(),
-            reader.second_recording()?,
-        ))
-    };
-    let (mut digest, is_whole, second) = digest().map_err(|error| anyhow!("{name} {error}"))?;
-    let has_jvm = !digest.diagnoses().is_empty();
-    ensure!(
-        has_jvm || is_whole,
-        "{name} was cut short before its first JVM; copy it again, or record again"
-    );
-    ensure!(
-        has_jvm,
-        "{name} holds no JVM; record while one runs, or give `history` a wider range"
-    );
-    if let Some(start) = second {
-        tell(format_args!(
-            "{name} has another recording from byte {start} on, which this leaves out; `tail -c +{} {name}` takes it out",
-            start + 1
-        ));
-        digest.note(Note::RecordingContinues);
-    }
-    if !is_whole {
-        tell(format_args!(
-            "{name} was cut short, or is still being written; this is what it holds so far"
-        ));
-        digest.note(Note::RecordingCutShort);
-    }
-    Ok(digest)
 }
 
 fn write(

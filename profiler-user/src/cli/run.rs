@@ -15,13 +15,14 @@ use super::flags;
 use super::outcome::{ERROR_STATUS, FINDING_STATUS, output_result, tell};
 use super::output::{OutputFile, RecordingFile};
 use super::record::FLUSH_PERIOD;
+use super::recording_input::{DEFAULT_MAX_MEMORY, read_baseline};
 use super::signals::Signals;
 use crate::analysis::{AllowList, Gate};
 use crate::api::{EngineControl, Hub, Subscription};
 use crate::daemon::LocalEngine;
 use crate::engine::{Filters, Options, Scope};
 use crate::export::{junit, text};
-use crate::model::{Filter, GateBudget, Outcome, Uncertainty};
+use crate::model::{Cause, Filter, GateBudget, Outcome, Uncertainty};
 
 /// The length from which `check` calls a JVM pinning.
 const DEFAULT_MAX_EPISODE: Duration = Duration::from_millis(20);
@@ -35,6 +36,12 @@ pub(super) struct RunArguments {
     /// Fail if more of a JVM's carrier time is held, such as 1 or 0.5%
     #[arg(long, value_name = "PERCENT", value_parser = share, allow_hyphen_values = true)]
     max_held: Option<f64>,
+    /// Fail on any episode with this cause, such as file_io; may be repeated
+    #[arg(long, value_name = "CAUSE", value_parser = cause)]
+    fail_on: Vec<Cause>,
+    /// Fail only on sites that are new, or worse than in this recording
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// Excuse the frames and causes in this file, one a line
     #[arg(long, value_name = "FILE")]
     allow: Option<PathBuf>,
@@ -47,6 +54,8 @@ pub(super) struct RunArguments {
     /// Set no entry probes on native functions
     #[arg(long)]
     no_jni_probes: bool,
+    #[command(flatten)]
+    app: flags::AppArguments,
     /// The command to run, such as `mvn test`
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -64,7 +73,13 @@ pub(super) async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let budget = GateBudget {
         max_episode: arguments.max_episode.or(default),
         max_held: arguments.max_held,
+        fail_on: arguments.fail_on,
+        is_default: arguments.max_episode.is_none() && arguments.max_held.is_none(),
     };
+    let baseline = arguments.baseline.as_deref();
+    let baseline = baseline
+        .map(|path| read_baseline(path, DEFAULT_MAX_MEMORY.as_u64(), arguments.app.packages()))
+        .transpose()?;
     let allowed = arguments
         .allow
         .as_deref()
@@ -83,14 +98,18 @@ pub(super) async fn run(arguments: RunArguments) -> Result<ExitCode> {
         jni_probes: !arguments.no_jni_probes,
         filters: Filters::default(),
     };
-    let engine = LocalEngine::start(hub, options, |_| ()).await?;
+    let engine = LocalEngine::start(hub, options, arguments.app.packages(), |_| ()).await?;
     // Short windows make a recording's timeline.
     let _focus = arguments.output.is_some().then(|| engine.focus(&[], true));
     // A file that cannot be written is better found before a long build.
     let recording = arguments.output.as_deref().map(RecordingFile::create);
     let mut session = RunSession {
         events,
-        gate: Gate::new(budget, allowed.unwrap_or_default()),
+        gate: Gate::new(
+            budget,
+            allowed.unwrap_or_default(),
+            baseline.unwrap_or_default(),
+        ),
         recording: recording.transpose()?,
     };
     let junit = arguments.junit.as_deref().map(OutputFile::create);
@@ -166,6 +185,16 @@ fn read_allow_list(path: &Path) -> Result<AllowList> {
     );
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     AllowList::parse(&text).map_err(|error| anyhow!("in the allow-list {name}, {error}"))
+}
+
+fn cause(text: &str) -> Result<Cause, String> {
+    let names = || Vec::from_iter(Cause::ALL.iter().map(|cause| cause.name())).join(", ");
+    let found = Cause::ALL
+        .iter()
+        .find(|cause| cause.name() == text.to_lowercase().replace('-', "_"));
+    found
+        .copied()
+        .ok_or_else(|| format!("give one of {}", names()))
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

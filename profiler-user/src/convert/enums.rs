@@ -41,6 +41,7 @@ enums! {
         CriticalSection FileIo JdkBlocking PageFault | Unknown as Unknown;
     BottleneckKind, "bottleneck kind":
         Lock ClassInit Pool Queue Executor Future Cycle FreeLock ChildProcess ShutdownHook | Unknown as Unspecified;
+    UpgradeEffect, "upgrade effect": RemovesPin KeepsPin Worsens | Unknown as Unknown;
     EndpointKind, "endpoint kind": Socket Pipe File Process | Unknown as Unspecified;
     CpuActivity, "CPU activity": Computing Yielding Native | Unknown as Unspecified;
     DeadlockKind, "deadlock kind": Cycle ClassInit UnmountedOwner UnmountedWaiter StarvedPoller | Unknown as Unspecified;

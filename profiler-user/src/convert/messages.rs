@@ -48,7 +48,7 @@ macro_rules! messages {
 messages! {
     Jvm <=> wire::Jvm {
         pid, java_version, main, user, unit, container_id, start_time, refusal, limitation,
-        legacy_locking,
+        legacy_locking, host,
     };
     Loss <=> wire::Lost { pid, stage, count };
     Sampled <=> wire::Sampled { pid, count, total_ns };
@@ -57,20 +57,22 @@ messages! {
         id, pid, ending, cause, other_causes, start_time: required, start_monotonic_ns,
         clock_offset_ns, duration_ns, began_before_attach, fixed_by_jdk24, compensated,
         carrier: required, virtual_thread, stack: required, waits_for, owner, first_waiter,
-        wait_chain, syscall, native_call,
+        wait_chain, syscall, native_call, endpoint,
     } derived { state: episode_state } around(Episode::on_jvm_clock, Episode::on_host_clock);
     Carrier <=> wire::Carrier { tid, name };
     VirtualThread <=> wire::VirtualThread { id, name };
     Syscall <=> wire::Syscall { number, name, futex, path, peer };
     Futex <=> wire::Futex { address, outcome: if_known, waker_tid, waker };
     NativeCall <=> wire::NativeCall {
-        library, function, offset, start_monotonic_ns, calls, blocked_calls,
+        library, function, offset, start_monotonic_ns, calls, blocked_calls, frames,
     };
+    NativeFrame <=> wire::NativeFrame { library, function, offset };
 
     Frame <=> wire::Frame {
         class as class_name, method, file, line, hidden, jdk, app, tier, inlined, monitors,
-        obstacle: if_known,
+        obstacle: if_known, proxied, library,
     };
+    Library <=> wire::Library { name, version };
     Monitor <=> wire::Monitor { class as class_name };
 
     JavaThread <=> wire::JavaThread { id, name, is_virtual };
@@ -89,19 +91,24 @@ messages! {
     };
     Pool <=> wire::Pool { parallelism, size, maximum };
     Queue <=> wire::Queue { observed_ns, nonempty_ns, thread_ns: saturating, longest };
+    CarrierWait <=> wire::CarrierWait { mean_ns, median_ns, p99_ns, max_ns, count, is_lower_bound };
+    CallTarget <=> wire::CallTarget { duration_ns, endpoint, native_call };
     Halt <=> wire::Halt { kind, duration_ns, thread };
 
     Diagnosis <=> wire::Diagnosis {
         jvm: required, verdict, summary, notes, findings, duration_ns, pool, time: required,
         queue: required, jdk24_fraction, lost, uncaptured, halt, deadlock, sites, cpu_sites,
-        bottlenecks, census as threads,
+        bottlenecks, census as threads, carrier_wait,
     } derived { held_fraction: Diagnosis::held_fraction, queued: Diagnosis::queued };
     Finding <=> wire::Finding { code, text };
     HeldSite <=> wire::HeldSite {
         cause, frame, guilty_frame, count, total_ns, median_ns, p99_ns, max_ns, compensated_ns,
         extra_carriers, fixed_by_jdk24, waits_for, owner, advice, library_fix, stack: required,
+        app_frame, callers, library, endpoint, native_call, forecast,
     };
-    LibraryFix <=> wire::LibraryFix { library, version, source };
+    SiteCaller <=> wire::SiteCaller { frame, share };
+    Forecast <=> wire::Forecast { freed_carriers, lock_remains_limit, jdk_upgrade, text };
+    LibraryFix <=> wire::LibraryFix { library, version, source, loaded_version, is_migration };
     CpuSite <=> wire::CpuSite { activity, frame, cpu_ns, samples, stack: required };
     Census <=> wire::Census { pid, total, at_least, examined, tracks_all, custom_scheduler, groups };
     ThreadGroup <=> wire::ThreadGroup {
@@ -127,7 +134,7 @@ messages! {
     StoredDiagnosis <=> wire::StoredDiagnosis { time: required, diagnosis: required };
     JvmTotals <=> wire::JvmTotals {
         jvm: required, start_time: required, end_time: required, observed_ns, has_ended, gaps,
-        lost, omitted_episodes, trimmed, time: required, sites,
+        lost, omitted_episodes, trimmed, time: required, sites, carrier_wait,
     };
 }
 

@@ -24,6 +24,7 @@ fn every_kind_of_event_survives_encoding() {
     let events = [
         Event::Attached(samples::jvm()),
         Event::Attached(Jvm {
+            host: Some("web-3".into()),
             legacy_locking: true,
             pid: 1,
             java_version: None,

@@ -7,7 +7,9 @@ use pinwatch_proto::v1 as wire;
 
 use super::field::{FromWire, Malformed, ToWire, required};
 use crate::analysis::StackTable;
-use crate::model::{CpuTotal, Durations, Occupancy, Site, SiteTotal, Stack, Stalls, WallTotal};
+use crate::model::{
+    CarrierWaits, CpuTotal, Durations, Occupancy, Site, SiteTotal, Stack, Stalls, WallTotal,
+};
 
 /// Once the stacks that were sent take more than this, both ends empty their tables.
 const MAX_KNOWN_BYTES: usize = 16 << 20;
@@ -64,6 +66,15 @@ impl WindowEncoder {
             carriers: window.carriers.to_wire(),
             pool: window.pool.to_wire(),
             queue: Some(window.queue.to_wire()),
+            carrier_waits: (window.carrier_waits != CarrierWaits::default()).then(|| {
+                let CarrierWaits { ended, open } = &window.carrier_waits;
+                wire::CarrierWaits {
+                    ended: buckets(ended),
+                    longest_ended_ns: ended.longest_ns(),
+                    open: buckets(open),
+                    longest_open_ns: open.longest_ns(),
+                }
+            }),
             sites,
             cpu_sites,
             uncaptured: window.uncaptured,
@@ -85,7 +96,6 @@ impl WindowEncoder {
     }
 
     fn site(&mut self, total: &SiteTotal) -> wire::SiteTotal {
-        let buckets = total.durations.buckets();
         wire::SiteTotal {
             cause: total.site.cause.to_wire(),
             fixed_by_jdk24: total.site.fixed_by_jdk24,
@@ -96,12 +106,11 @@ impl WindowEncoder {
             held_ns: total.held_ns,
             compensated_ns: total.compensated_ns,
             extra_carriers: total.extra_carriers,
-            durations: buckets
-                .map(|(duration_ns, count)| wire::DurationBucket { duration_ns, count })
-                .collect(),
+            durations: buckets(&total.durations),
             longest_ns: total.durations.longest_ns(),
             open_ns: total.open_ns.clone(),
             owner: total.owner.to_wire(),
+            target: total.target.to_wire(),
         }
     }
 
@@ -173,6 +182,12 @@ impl WindowDecoder {
             carriers: FromWire::from_wire(wire.carriers)?,
             pool: FromWire::from_wire(wire.pool)?,
             queue: required(wire.queue, "queue")?,
+            carrier_waits: wire
+                .carrier_waits
+                .map_or_else(CarrierWaits::default, |waits| CarrierWaits {
+                    ended: durations(&waits.ended, waits.longest_ended_ns),
+                    open: durations(&waits.open, waits.longest_open_ns),
+                }),
             sites,
             cpu_sites: cpu_sites.collect::<Result<_, _>>()?,
             uncaptured: wire.uncaptured,
@@ -187,10 +202,6 @@ impl WindowDecoder {
     }
 
     fn site_total(&mut self, wire: wire::SiteTotal) -> Result<SiteTotal, Malformed> {
-        let buckets = wire
-            .durations
-            .iter()
-            .map(|bucket| (bucket.duration_ns, bucket.count));
         Ok(SiteTotal {
             site: self.site(&wire)?,
             started: wire.started,
@@ -198,9 +209,10 @@ impl WindowDecoder {
             held_ns: wire.held_ns,
             compensated_ns: wire.compensated_ns,
             extra_carriers: wire.extra_carriers,
-            durations: Durations::from_buckets(buckets, wire.longest_ns),
+            durations: durations(&wire.durations, wire.longest_ns),
             open_ns: wire.open_ns,
             owner: FromWire::from_wire(wire.owner)?,
+            target: FromWire::from_wire(wire.target)?,
         })
     }
 
@@ -222,6 +234,18 @@ impl WindowDecoder {
     fn stack(&self, id: u64) -> Result<&Arc<Stack>, Malformed> {
         self.stacks.get(&id).ok_or(Malformed("stack_id"))
     }
+}
+
+fn buckets(durations: &Durations) -> Vec<wire::DurationBucket> {
+    let bucket = |(duration_ns, count)| wire::DurationBucket { duration_ns, count };
+    durations.buckets().map(bucket).collect()
+}
+
+fn durations(buckets: &[wire::DurationBucket], longest_ns: u64) -> Durations {
+    Durations::from_buckets(
+        buckets.iter().map(|it| (it.duration_ns, it.count)),
+        longest_ns,
+    )
 }
 
 /// Returns the JVM's earlier ones.

@@ -6,6 +6,7 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 
 use super::systemd::Heartbeat;
+use crate::analysis::AppPackages;
 use crate::api::{EngineControl, FocusGuard, Hub, Rejection, RejectionKind};
 use crate::engine::{Engine, Options, Refusal, Scope};
 use crate::model::{Census, CoverageGap, Event, Jvm};
@@ -21,6 +22,7 @@ impl LocalEngine {
     pub(crate) async fn start(
         hub: Hub,
         options: Options,
+        app_packages: AppPackages,
         observe: impl Fn(&Event) + Send + Sync + 'static,
     ) -> Result<Arc<Self>> {
         let pids = match &options.scope {
@@ -28,7 +30,8 @@ impl LocalEngine {
             Scope::Pids(pids) => pids.clone(),
         };
         let publisher = hub.clone();
-        let publish = Arc::new(move |event| {
+        let publish = Arc::new(move |mut event| {
+            app_packages.mark(&mut event);
             observe(&event);
             publisher.publish(event);
         });

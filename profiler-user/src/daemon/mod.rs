@@ -75,7 +75,7 @@ async fn serve(
         }
     };
     let engine = tokio::select! {
-        engine = LocalEngine::start(hub.clone(), engine_options, observe) => engine?,
+        engine = LocalEngine::start(hub.clone(), engine_options, config.app_packages, observe) => engine?,
         () = stop_requested() => return Ok(()),
     };
 

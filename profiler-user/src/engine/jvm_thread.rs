@@ -79,6 +79,7 @@ impl JvmThread<'_> {
                 vm,
                 native,
                 revalidated_ns: Cell::new(0),
+                mapped_files: Default::default(),
             },
             clock: &SystemClock,
             inbox: &slot.inbox,

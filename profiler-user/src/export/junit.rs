@@ -53,10 +53,16 @@ fn cases(result: &GateResult) -> Vec<TestCase> {
         let message = judged.breach.as_ref().map(ToString::to_string);
         of_site(&judged.site, message.map(|message| ("failure", message)))
     });
-    let allowed = result
-        .allowed
-        .iter()
-        .map(|site| of_site(site, Some(("skipped", "The allow-list excuses it.".into()))));
+    let passed_over = [
+        (&result.allowed, "The allow-list excuses it."),
+        (&result.known, "It is no worse than in the baseline."),
+        (&result.class_preparation, "It happens once for each class."),
+    ];
+    let allowed = passed_over.into_iter().flat_map(|(sites, why)| {
+        sites
+            .iter()
+            .map(move |site| of_site(site, Some(("skipped", why.into()))))
+    });
     let share_breaches = Vec::from_iter(result.share_breaches.iter().map(ToString::to_string));
     let uncertainties = wording::uncertainties(result);
     let overall = [

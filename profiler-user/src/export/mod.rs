@@ -1,5 +1,6 @@
 //! Renders events and diagnoses for people and for other tools. No text that comes out can control a terminal.
 
+pub mod brief;
 mod digest;
 pub mod folded;
 pub mod html;

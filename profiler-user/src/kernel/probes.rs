@@ -1,9 +1,9 @@
 //! The loaded probes and their maps. Those that cost too much to leave on are attached for as long
-//! as a [`SchedulerProbes`] or a [`FunctionProbe`] lives.
+//! as a [`SchedulerProbes`], a [`PageFaultProbe`] or a [`FunctionProbe`] lives.
 
 use std::num::NonZeroU32;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 
 use aya::maps::{Array, HashMap, MapData};
@@ -38,6 +38,7 @@ pub struct Probes {
     programs: Mutex<Ebpf>,
     scheduler_links: Mutex<SchedulerLinks>,
     launch_links: Mutex<Vec<AttachedProgram>>,
+    fault_probe: Mutex<Weak<PageFaultProbe>>,
     watched_pids: Mutex<Array<MapData, u32>>,
     jvms: Map<u32, JvmEntry>,
     controls: Map<u32, Control>,
@@ -52,6 +53,11 @@ pub struct SchedulerProbes(Arc<Probes>);
 struct SchedulerLinks {
     links: Vec<AttachedProgram>,
     users: usize,
+}
+
+/// Keeps the probe on page faults attached. Every process on the host pays for it.
+pub struct PageFaultProbe {
+    _links: Mutex<Vec<AttachedProgram>>,
 }
 
 /// An entry probe on one function in one process.
@@ -76,6 +82,7 @@ impl Probes {
             functions: take_map(&mut programs, "FUNCTIONS")?,
             scheduler_links: Mutex::default(),
             launch_links: Mutex::default(),
+            fault_probe: Mutex::default(),
             watched_pids: take_map(&mut programs, "WATCHED_PIDS")?,
             programs: Mutex::new(programs),
         };
@@ -172,6 +179,20 @@ impl Probes {
         }
         shared.users += 1;
         Ok(SchedulerProbes(self.clone()))
+    }
+
+    pub fn probe_page_faults(&self) -> Result<Arc<PageFaultProbe>, LoadError> {
+        let mut shared = lock(&self.fault_probe);
+        if let Some(probe) = shared.upgrade() {
+            return Ok(probe);
+        }
+        let links = tracepoints::attach(&mut lock(&self.programs), "page_fault_user")
+            .map_err(load_error)?;
+        let probe = Arc::new(PageFaultProbe {
+            _links: Mutex::new(links),
+        });
+        *shared = Arc::downgrade(&probe);
+        Ok(probe)
     }
 
     /// `offset` must be that of a function's first instruction in `library`, and `address` where

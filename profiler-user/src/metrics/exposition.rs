@@ -19,7 +19,7 @@ pub(super) const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// In characters.
 pub(super) const LABEL_LIMIT: usize = 128;
 
-/// The upper bounds of the duration histogram, which has one more bucket for the rest.
+/// The upper bounds of the histograms, which have one more bucket for the rest.
 const BOUNDS_MS: [u64; 8] = [1, 5, 20, 100, 250, 1000, 5000, 30_000];
 
 type Labels = Vec<(&'static str, String)>;
@@ -131,28 +131,14 @@ impl Exposition<'_, '_> {
             row.sites(cause).map(|total| total.started).sum::<u64>() as f64
         })?;
 
-        let name = "pinwatch_episode_duration_seconds";
+        let series = self.rows.iter().flat_map(|row| {
+            Cause::ALL.iter().map(move |&cause| {
+                let durations = row.sites(cause).flat_map(|total| total.durations.buckets());
+                (row.with("cause", cause.name()), durations)
+            })
+        });
         let help = "Durations of the episodes that have ended.";
-        let mut family = self
-            .encoder
-            .encode_descriptor(name, help, None, Histogram)?;
-        let bounds = BOUNDS_MS.map(|bound| bound as f64 / 1e3);
-        for row in self.rows {
-            for &cause in Cause::ALL {
-                let (mut counts, mut sum_ns) = ([0; BOUNDS_MS.len() + 1], 0);
-                for (duration_ns, count) in row.sites(cause).flat_map(|it| it.durations.buckets()) {
-                    let bucket = BOUNDS_MS.partition_point(|bound| bound * 1_000_000 < duration_ns);
-                    counts[bucket] += count;
-                    sum_ns += duration_ns * count;
-                }
-                let bounds = bounds.into_iter().chain([f64::INFINITY]);
-                let buckets: Vec<_> = bounds.zip(counts).collect();
-                let (sum, count) = (seconds(sum_ns), counts.iter().sum());
-                family
-                    .encode_family(&row.with("cause", cause.name()))?
-                    .encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;
-            }
-        }
+        self.histogram("pinwatch_episode_duration_seconds", help, series)?;
 
         let help = "Age of the oldest episode that is open, or 0.";
         self.by_jvm("pinwatch_oldest_open_episode_seconds", help, |row| {
@@ -167,6 +153,18 @@ impl Exposition<'_, '_> {
     fn scheduler(&mut self) -> fmt::Result {
         let help = "Virtual threads that were runnable and had no carrier, as a mean over 10 s.";
         self.by_jvm("pinwatch_queue_depth", help, |row| row.gauges.queue.mean())?;
+        let series = self.rows.iter().map(|row| {
+            (
+                row.labels.clone(),
+                row.state.totals.carrier_waits.ended.buckets(),
+            )
+        });
+        let help = "How long runnable virtual threads waited for a carrier.";
+        self.histogram("pinwatch_carrier_wait_seconds", help, series)?;
+        let help = "Age of the oldest wait for a carrier that has not ended, or 0.";
+        self.by_jvm("pinwatch_oldest_carrier_wait_seconds", help, |row| {
+            row.gauges.oldest_queued_ns.map(seconds)
+        })?;
         let pool = |row: &JvmSeries| row.state.totals.pool;
         let help = "Carriers that exist.";
         self.by_jvm("pinwatch_pool_size", help, |row| {
@@ -288,6 +286,34 @@ impl Exposition<'_, '_> {
             Cause::ALL.iter().map(series)
         });
         self.family(name, help, series)
+    }
+
+    /// Each series is its durations, with their counts.
+    fn histogram(
+        &mut self,
+        name: &str,
+        help: &str,
+        series: impl Iterator<Item = (Labels, impl Iterator<Item = (u64, u64)>)>,
+    ) -> fmt::Result {
+        let mut family = self
+            .encoder
+            .encode_descriptor(name, help, None, Histogram)?;
+        for (labels, durations) in series {
+            let (mut counts, mut sum) = ([0; BOUNDS_MS.len() + 1], 0.0);
+            for (duration_ns, count) in durations {
+                counts[BOUNDS_MS.partition_point(|bound| bound * 1_000_000 < duration_ns)] += count;
+                sum += duration_ns as f64 * count as f64;
+            }
+            let bounds = BOUNDS_MS
+                .iter()
+                .map(|&bound| bound as f64 / 1e3)
+                .chain([f64::INFINITY]);
+            let buckets: Vec<_> = bounds.zip(counts).collect();
+            family
+                .encode_family(&labels)?
+                .encode_histogram::<NoLabelSet>(sum / 1e9, counts.iter().sum(), &buckets, None)?;
+        }
+        Ok(())
     }
 
     /// By Prometheus's convention, the names of counters, and only those, end in `_total`.

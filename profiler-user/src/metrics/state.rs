@@ -41,6 +41,8 @@ pub(super) struct Gauges {
     pub verdict: Verdict,
     pub queue: Queue,
     pub oldest_open_ns: Option<u64>,
+    /// Of the thread that has waited longest for a carrier, and still does.
+    pub oldest_queued_ns: Option<u64>,
     pub virtual_threads: Option<u64>,
     /// What stood at the end of the last window.
     pub stalls: Option<Arc<Stalls>>,
@@ -105,6 +107,9 @@ impl JvmMetrics {
             verdict: diagnosis.verdict,
             queue: diagnosis.queue,
             oldest_open_ns,
+            oldest_queued_ns: last
+                .filter(|_| diagnosis.queue.observed_ns != 0)
+                .map(|window| window.carrier_waits.open.longest_ns()),
             stalls: last.map(|window| window.stalls.clone().unwrap_or_default()),
             virtual_threads: count.map(|(count, _)| count),
         }

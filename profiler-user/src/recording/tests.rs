@@ -61,8 +61,14 @@ fn read(bytes: &[u8]) -> Result<Content, RecordingError> {
 
 #[test]
 fn every_version_comes_back_whole() {
-    let content = (events(), vec![(Verdict::Deadlocked, 780)], true);
+    let mut content = (events(), vec![(Verdict::Deadlocked, 780)], true);
     assert_eq!(read(&write(&events())).unwrap(), content);
+
+    // The release that wrote the sample knew neither an episode's endpoint nor C frames.
+    let mut episode = samples::full_episode();
+    episode.endpoint = None;
+    episode.native_call.as_mut().unwrap().frames = Default::default();
+    content.0[2] = Event::Episode(episode.into());
     assert_eq!(read(VERSION_1).unwrap(), content);
 }
 

@@ -101,6 +101,7 @@ pub fn merge(sum: &mut Occupancy, next: &Occupancy) {
     sum.duration_ns += next.duration_ns;
     sum.pool = next.pool.or(sum.pool);
     sum.queue.add(&next.queue);
+    sum.carrier_waits.add(&next.carrier_waits);
     sum.uncaptured += next.uncaptured;
     sum.lost += next.lost;
     sum.missed_carriers = sum.missed_carriers.max(next.missed_carriers);

@@ -188,6 +188,7 @@ impl ProcessTotals<'_> {
             gaps: self.gaps,
             observed_ns: tally.duration_ns,
             sites: diagnose(&watch.jvm, &tally, None, None).sites,
+            carrier_wait: tally.carrier_waits.summary(tally.duration_ns),
             time: tally.time,
             lost: self.lost,
             omitted_episodes: self.omitted,

@@ -13,6 +13,7 @@ use crate::support::*;
 /// Five idle seconds that start after any subscription.
 fn window(pid: u32) -> Event {
     let window = Occupancy {
+        carrier_waits: Default::default(),
         stalls: None,
         wall: Vec::new(),
         throttling: None,

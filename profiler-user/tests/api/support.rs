@@ -157,6 +157,7 @@ pub fn open(id: u64) -> Episode {
 
 pub fn closed(id: u64, milliseconds: u64) -> Episode {
     Episode {
+        endpoint: None,
         id,
         pid: 1,
         ending: Some(Ending::Finished),

@@ -182,6 +182,7 @@ impl EngineControl for FakeEngine {
 
     fn focus(&self, _: &[u32], _: bool) -> FocusGuard {
         let window = Occupancy {
+            carrier_waits: Default::default(),
             stalls: None,
             wall: Vec::new(),
             throttling: None,

@@ -80,7 +80,7 @@ pub fn decode(memory: Remote, libjvm: u64, carriers: &[(u64, [u64; 10])]) -> Opt
         waits: vm.waits(WaitQuery::Scheduler),
         missing_names: vm.missing_java_names(),
         thread_count: vm.count_virtual_threads(),
-        pool: vm.scheduler().map(|(pool, _)| pool),
+        pool: vm.scheduler().map(|reading| reading.pool),
         version: vm.version,
     })
 }

@@ -2,35 +2,105 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::site_key::{SiteKey, merge_sites};
-use crate::model::{Change, Comparison, Diagnosis, HeldSite, Rate, Side, SiteChange, Verdict};
+use super::site_key::{SiteKey, key_of, merge_sites};
+use super::site_kind::SiteKind;
+use crate::model::{
+    Change, Comparison, Diagnosis, HeldSite, Rate, Side, SiteChange, Verdict, ratio,
+};
 
-/// Two runs of one program differ by less than this factor.
+const SECOND: u64 = 1_000_000_000;
+/// Two long runs of one program differ by less than this factor. Few episodes add to it.
 const NOISE: f64 = 1.2;
+/// A busy machine can add this much to any episode.
+const JITTER_NS: u64 = 2_000_000;
+/// Runs whose lengths are within this factor may have done the same work at different speeds.
+const SIMILAR_LENGTH: f64 = 1.5;
+/// A site comes and goes by chance unless it has an episode this long, or holds this many carriers on average.
+const TELLING_EPISODE_NS: u64 = 20_000_000;
+const TELLING_CARRIERS: f64 = 0.01;
+/// The same for the preparation of classes. Which thread meets which class first differs in each run.
+const TELLING_CLASS_EPISODE_NS: u64 = SECOND;
+const TELLING_CLASS_TOTAL_NS: u64 = 10 * SECOND;
+
+/// A site, over all JVMs of a recording.
+pub(super) struct MeasuredSite {
+    site: HeldSite,
+    /// Of the JVMs that have it, so that idle ones do not dilute its rate.
+    observed_ns: u64,
+}
+
+pub(super) fn measure(jvms: &[&Diagnosis]) -> BTreeMap<SiteKey, MeasuredSite> {
+    let mut observed = BTreeMap::<SiteKey, u64>::new();
+    for jvm in jvms {
+        for key in BTreeSet::from_iter(jvm.sites.iter().map(key_of)) {
+            *observed.entry(key).or_default() += jvm.duration_ns;
+        }
+    }
+    let sites = merge_sites(jvms.iter().flat_map(|jvm| jvm.sites.iter().cloned()));
+    let measured = |(key, site)| {
+        let observed_ns = observed[&key];
+        (key, MeasuredSite { site, observed_ns })
+    };
+    sites.into_iter().map(measured).collect()
+}
+
+impl MeasuredSite {
+    /// Whether it costs more than `other` by more than two runs of the same code differ.
+    pub fn exceeds(&self, other: &Self) -> bool {
+        let weight = |it: &Self| it.site.total_ns as f64 + it.site.count as f64 * JITTER_NS as f64;
+        let fewest = self.site.count.min(other.site.count).max(1);
+        let noise = NOISE + 1.0 / (fewest as f64).sqrt();
+        let in_total = weight(self) / weight(other);
+        let lengths = ratio(self.observed_ns.max(1), other.observed_ns.max(1));
+        let are_similar = (1.0 / SIMILAR_LENGTH..=SIMILAR_LENGTH).contains(&lengths);
+        in_total / lengths > noise && (!are_similar || in_total > noise)
+    }
+
+    fn is_telling(&self) -> bool {
+        let site = &self.site;
+        match SiteKind::of(site.cause, &site.stack, site.owner.as_ref()) {
+            SiteKind::BlockingCall => true,
+            SiteKind::ClassPreparation => {
+                site.max_ns >= Some(TELLING_CLASS_EPISODE_NS)
+                    || site.total_ns >= TELLING_CLASS_TOTAL_NS
+            }
+            SiteKind::Other => {
+                site.max_ns >= Some(TELLING_EPISODE_NS) || self.carriers() >= TELLING_CARRIERS
+            }
+        }
+    }
+
+    fn carriers(&self) -> f64 {
+        ratio(self.site.total_ns, self.observed_ns)
+    }
+}
 
 pub fn compare(baseline: &[&Diagnosis], current: &[&Diagnosis]) -> Comparison {
-    let (baseline, old_sites) = add_up(baseline);
-    let (current, new_sites) = add_up(current);
+    let (old_sites, new_sites) = (measure(baseline), measure(current));
     let keys: BTreeSet<&SiteKey> = old_sites.keys().chain(new_sites.keys()).collect();
+    let mut forecast_carriers = None;
     let change = |key: &SiteKey| {
-        let old = old_sites.get(key);
-        let new = new_sites.get(key);
-        let before = rate(old, baseline.observed_ns);
-        let after = rate(new, current.observed_ns);
-        let named = new.or(old)?;
+        let (old, new) = (old_sites.get(key), new_sites.get(key));
+        let change = match (old, new) {
+            _ if !old.into_iter().chain(new).any(MeasuredSite::is_telling) => Change::Same,
+            (None, _) => Change::New,
+            (Some(old), None) => {
+                *forecast_carriers.get_or_insert(0.0) += old.carriers();
+                Change::Gone
+            }
+            (Some(old), Some(new)) if new.exceeds(old) => Change::Worse,
+            (Some(old), Some(new)) if old.exceeds(new) => Change::Better,
+            _ => Change::Same,
+        };
+        let named = &new.or(old)?.site;
         Some(SiteChange {
-            change: match (old, new) {
-                (None, _) => Change::New,
-                (_, None) => Change::Gone,
-                _ if after.held_ns_per_second > before.held_ns_per_second * NOISE => Change::Worse,
-                _ if before.held_ns_per_second > after.held_ns_per_second * NOISE => Change::Better,
-                _ => Change::Same,
-            },
+            change,
             cause: named.cause,
             frame: named.frame.clone(),
             guilty_frame: named.guilty_frame.clone(),
-            baseline: before,
-            current: after,
+            baseline: rate(old),
+            current: rate(new),
+            app_frame: named.app_frame.clone(),
         })
     };
     let mut sites: Vec<SiteChange> = keys.into_iter().filter_map(change).collect();
@@ -38,35 +108,46 @@ pub fn compare(baseline: &[&Diagnosis], current: &[&Diagnosis]) -> Comparison {
         (site.current.held_ns_per_second - site.baseline.held_ns_per_second).abs()
     };
     sites.sort_by(|one, other| size(other).total_cmp(&size(one)));
+    sites.sort_by_key(|site| site.change == Change::Same);
+    let (baseline, current) = (side(baseline, &old_sites), side(current, &new_sites));
     Comparison {
+        freed_carriers: (baseline.rate.held_ns_per_second - current.rate.held_ns_per_second)
+            / SECOND as f64,
+        forecast_carriers,
         baseline,
         current,
         sites,
     }
 }
 
-/// A build tool's own JVM has no carriers, and would only dilute the rates.
-fn add_up(all: &[&Diagnosis]) -> (Side, BTreeMap<SiteKey, HeldSite>) {
+/// A build tool's own JVM has no carriers, and is left out.
+fn side(all: &[&Diagnosis], sites: &BTreeMap<SiteKey, MeasuredSite>) -> Side {
     let any_has_carriers = all.iter().any(|jvm| jvm.has_carriers());
-    let mut jvms = all.to_vec();
-    jvms.retain(|jvm| jvm.has_carriers() || !any_has_carriers);
-    let observed_ns = jvms.iter().map(|jvm| jvm.duration_ns).sum();
-    let sites = merge_sites(jvms.iter().flat_map(|jvm| jvm.sites.iter().cloned()));
-    let gravest = jvms.iter().map(|jvm| jvm.verdict).min();
-    let side = Side {
-        verdict: gravest.unwrap_or(Verdict::Unknown),
-        observed_ns,
-        rate: rate(sites.values(), observed_ns),
-        lost: jvms.iter().map(|jvm| jvm.lost).sum(),
+    let jvms = || {
+        all.iter()
+            .filter(|jvm| jvm.has_carriers() || !any_has_carriers)
     };
-    (side, sites)
+    Side {
+        verdict: jvms()
+            .map(|jvm| jvm.verdict)
+            .min()
+            .unwrap_or(Verdict::Unknown),
+        observed_ns: jvms().map(|jvm| jvm.duration_ns).sum(),
+        rate: rate(sites.values()),
+        lost: jvms().map(|jvm| jvm.lost).sum(),
+        carrier_wait: jvms()
+            .filter_map(|jvm| jvm.carrier_wait)
+            .max_by_key(|wait| wait.median_ns),
+    }
 }
 
-fn rate<'a>(sites: impl IntoIterator<Item = &'a HeldSite>, observed_ns: u64) -> Rate {
-    let seconds = observed_ns.max(1) as f64 / 1e9;
-    sites.into_iter().fold(Rate::default(), |sum, site| Rate {
-        held_ns_per_second: sum.held_ns_per_second + site.total_ns as f64 / seconds,
-        episodes_per_second: sum.episodes_per_second + site.count as f64 / seconds,
+fn rate<'a>(sites: impl IntoIterator<Item = &'a MeasuredSite>) -> Rate {
+    sites.into_iter().fold(Rate::default(), |sum, measured| {
+        let seconds = measured.observed_ns.max(1) as f64 / SECOND as f64;
+        Rate {
+            held_ns_per_second: sum.held_ns_per_second + measured.site.total_ns as f64 / seconds,
+            episodes_per_second: sum.episodes_per_second + measured.site.count as f64 / seconds,
+        }
     })
 }
 
@@ -120,5 +201,47 @@ mod tests {
             ]
         );
         assert_eq!(comparison.current.rate.held_ns_per_second, 380e6);
+    }
+
+    fn changes(baseline: &[&Diagnosis], current: &[&Diagnosis]) -> Vec<Change> {
+        compare(baseline, current)
+            .sites
+            .iter()
+            .map(|site| site.change)
+            .collect()
+    }
+
+    #[test]
+    fn idle_jvms_in_one_recording_change_nothing() {
+        let (busy, idle) = (
+            observed(10, 47, &[("get", 900)]),
+            observed(10, 47, &[("warm", 1)]),
+        );
+        assert_eq!(changes(&[&busy], &[&busy, &idle, &idle]), [Change::Same; 2]);
+    }
+
+    #[test]
+    fn the_same_work_on_a_slower_machine_and_slight_sites_are_the_same() {
+        let mut slower = observed(100, 47, &[("get", 100), ("other", 2)]);
+        slower.duration_ns = slower.duration_ns * 145 / 100;
+        assert_eq!(
+            changes(
+                &[&slower],
+                &[&observed(100, 47, &[("get", 100), ("another", 3)])]
+            ),
+            [Change::Same; 3]
+        );
+    }
+
+    #[test]
+    fn the_gain_is_set_against_the_forecast_for_the_sites_that_are_gone() {
+        let comparison = compare(
+            &[&observed(5, 47, &[("get", 800)])],
+            &[&observed(5, 47, &[("put", 200)])],
+        );
+        assert_eq!(
+            (comparison.forecast_carriers, comparison.freed_carriers),
+            (Some(0.8), 0.6)
+        );
     }
 }

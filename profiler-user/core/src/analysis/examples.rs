@@ -12,6 +12,8 @@ pub const MS: u64 = 1_000_000;
 
 pub fn frame(class: &str, method: &str) -> Frame {
     Frame {
+        library: None,
+        proxied: None,
         class: class.into(),
         method: method.into(),
         file: None,
@@ -62,6 +64,7 @@ pub fn hold(sequence: u32, monotonic_ns: u64, blocking: Blocking) -> Hold {
         owner: None,
         syscall: None,
         native_call: None,
+        endpoint: None,
     }
 }
 

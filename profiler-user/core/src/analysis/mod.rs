@@ -1,5 +1,7 @@
 //! Turns observations into findings. No I/O and no clock: time is an argument.
 
+mod app_packages;
+mod carrier_waits;
 mod cause;
 mod chain;
 mod comparison;
@@ -14,12 +16,15 @@ mod long_run;
 mod operation;
 mod recent_windows;
 mod site_key;
+mod site_kind;
 mod stack_table;
 mod stalls;
 mod tally;
 mod tracker;
 mod window_builder;
 
+pub use app_packages::AppPackages;
+pub use carrier_waits::{CarrierWaitMeter, QueueMovement};
 pub use chain::{Explanation, explain};
 pub use comparison::compare;
 pub use deadlock::{DeadlockCandidate, find_deadlock};

@@ -155,6 +155,7 @@ mod tests {
                 start_monotonic_ns: None,
                 calls: None,
                 blocked_calls: None,
+                frames: Vec::new(),
             });
             continues(
                 &first,

@@ -32,17 +32,22 @@ pub fn stable_name(frame: &str) -> String {
             stable.push(character);
         }
     }
-    stable
+    // `Frame::name` has none where a pasted line does.
+    stable.replace('/', "")
 }
 
-/// Adds up the sites that are the same. The sum has the names and stack of the costliest.
+pub fn key_of(site: &HeldSite) -> SiteKey {
+    let stable = |frame: &Option<String>| frame.as_deref().map(stable_name);
+    (site.cause, stable(&site.frame), stable(&site.guilty_frame))
+}
+
+/// Adds up the sites that are the same. The sum has the names, callers and stack of the costliest.
 pub fn merge_sites(sites: impl IntoIterator<Item = HeldSite>) -> BTreeMap<SiteKey, HeldSite> {
     let mut sites: Vec<HeldSite> = sites.into_iter().collect();
     sites.sort_by_key(|site| Reverse(site.total_ns));
     let mut merged = BTreeMap::<SiteKey, HeldSite>::new();
     for site in sites {
-        let stable = |frame: &Option<String>| frame.as_deref().map(stable_name);
-        let key = (site.cause, stable(&site.frame), stable(&site.guilty_frame));
+        let key = key_of(&site);
         let Some(sum) = merged.get_mut(&key) else {
             merged.insert(key, site);
             continue;
@@ -52,14 +57,16 @@ pub fn merge_sites(sites: impl IntoIterator<Item = HeldSite>) -> BTreeMap<SiteKe
         let HeldSite {
             count, total_ns, compensated_ns, extra_carriers, max_ns, median_ns: _, p99_ns: _,
             cause: _, frame: _, guilty_frame: _, fixed_by_jdk24: _, waits_for: _, owner: _,
-            advice: _, library_fix: _, stack: _,
+            advice: _, library_fix: _, stack: _, app_frame: _, callers: _, library: _, endpoint: _,
+            native_call: _, forecast: _,
         } = site;
         sum.count += count;
         sum.total_ns += total_ns;
         sum.compensated_ns += compensated_ns;
         sum.extra_carriers = sum.extra_carriers.saturating_add(extra_carriers);
         sum.max_ns = sum.max_ns.max(max_ns);
-        // Quantiles cannot be added.
+        // Quantiles and forecasts cannot be added.
+        sum.forecast = None;
         sum.median_ns = None;
         sum.p99_ns = None;
     }

@@ -4,8 +4,8 @@ use serde::{Serialize, Serializer};
 
 use super::json::object;
 use super::{
-    Bottleneck, CarrierTime, Cause, Census, CpuActivity, Deadlock, Finding, Halt, Jvm, Pool, Queue,
-    Stack, ThreadInfo, Verdict, ratio, stack_json,
+    Bottleneck, CarrierTime, CarrierWait, Census, CpuActivity, Deadlock, Finding, Halt, HeldSite,
+    Jvm, Pool, Queue, Stack, Verdict, ratio,
 };
 
 /// Whether one JVM's carriers are a problem, and the evidence.
@@ -28,6 +28,8 @@ pub struct Diagnosis {
     /// Of the carriers that could work. See [`Occupancy::time`](super::Occupancy::time).
     pub time: CarrierTime,
     pub queue: Queue,
+    /// `None` if it is not known, or no virtual thread needed a carrier.
+    pub carrier_wait: Option<CarrierWait>,
     /// The share of the held time that JDK 24 would remove. `None` if nothing was held.
     pub jdk24_fraction: Option<f64>,
     pub lost: u64,
@@ -98,6 +100,7 @@ impl Serialize for Diagnosis {
             pool,
             time,
             queue: _,
+            carrier_wait,
             jdk24_fraction,
             lost,
             uncaptured,
@@ -115,48 +118,9 @@ impl Serialize for Diagnosis {
             held_fraction = self.held_fraction(),
             queued = self.queued(),
             lost, uncaptured, jdk24_fraction, pool, time, halt, deadlock, sites, cpu_sites,
-            bottlenecks, threads = census,
+            bottlenecks, threads = census, carrier_wait, host = jvm.host, container_id = jvm.container_id,
         )
     }
-}
-
-/// The episodes that have the same cause, frame and guilty frame, and so the same fix.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct HeldSite {
-    pub cause: Cause,
-    /// `Class.method` of the innermost frame outside the JDK, or else of the innermost frame.
-    pub frame: Option<String>,
-    /// `Class.method` of the frame that holds the monitor, or is otherwise in the way.
-    pub guilty_frame: Option<String>,
-    pub count: u64,
-    pub total_ns: u64,
-    /// Episodes that are still open count with their age.
-    pub median_ns: Option<u64>,
-    pub p99_ns: Option<u64>,
-    pub max_ns: Option<u64>,
-    /// The part of `total_ns` for which the JDK had asked for a spare carrier.
-    pub compensated_ns: u64,
-    /// Carriers beyond the parallelism that were started for it.
-    pub extra_carriers: u32,
-    pub fixed_by_jdk24: Option<bool>,
-    /// The class of what the threads waited for.
-    pub waits_for: Option<String>,
-    /// The owner of what they waited for, in the longest episode where it is known.
-    pub owner: Option<ThreadInfo>,
-    pub advice: String,
-    pub library_fix: Option<LibraryFix>,
-    /// An example: of its complete stacks, the one that cost most in a single window.
-    #[serde(flatten, serialize_with = "stack_json::with_completeness")]
-    pub stack: Stack,
-}
-
-/// A release of a library that is documented to remove a pin.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct LibraryFix {
-    pub library: String,
-    pub version: String,
-    /// The address of the document.
-    pub source: String,
 }
 
 /// A place where virtual threads used a CPU while others queued.

@@ -55,6 +55,12 @@ impl Durations {
         self.buckets.values().copied().fold(0, u64::saturating_add)
     }
 
+    /// Of each bucket's lowest duration.
+    pub fn sum_ns(&self) -> u128 {
+        let part = |(duration_ns, count)| u128::from(duration_ns) * u128::from(count);
+        self.buckets().map(part).fold(0, u128::saturating_add)
+    }
+
     /// Exact, unlike the buckets.
     pub fn longest_ns(&self) -> u64 {
         self.longest_ns

@@ -1,10 +1,11 @@
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 
 use super::json::{self, named, object};
-use super::{JavaThread, Link, Resource, Stack, ThreadInfo, stack_json};
+use super::{Endpoint, JavaThread, Link, Resource, Stack, ThreadInfo, stack_json};
 
 /// One blocking operation during which a mounted virtual thread held its carrier.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -48,6 +49,8 @@ pub struct Episode {
     /// The system call of the longest sleep. A page fault has none.
     pub syscall: Option<Syscall>,
     pub native_call: Option<NativeCall>,
+    /// The socket, pipe or file that it waited for, also in the JDK's poller or in a page fault.
+    pub endpoint: Option<Endpoint>,
     #[serde(flatten, serialize_with = "stack_json::with_gap")]
     pub stack: Stack,
 }
@@ -182,4 +185,15 @@ pub struct NativeCall {
     pub calls: Option<u64>,
     /// How many of `calls` blocked.
     pub blocked_calls: Option<u64>,
+    /// The C frames from the system call out to this function, as far as they could be unwound.
+    pub frames: Vec<NativeFrame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NativeFrame {
+    /// The library's file name.
+    pub library: Arc<str>,
+    pub function: Option<Arc<str>>,
+    /// Of the function's start, in the library's file.
+    pub offset: u64,
 }

@@ -79,6 +79,8 @@ pub struct Jvm {
     /// What cannot be seen of it though it is watched, in the same form.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limitation: Option<String>,
+    /// The name of the machine on which pinwatch watched it.
+    pub host: Option<String>,
     /// It runs with `-XX:LockingMode=1`, or on a release where that is the default.
     #[serde(skip)]
     pub legacy_locking: bool,

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::{
-    Bottleneck, BottleneckKind, Cause, Census, CpuActivity, Deadlock, Frame, Halt, Pool,
+    Bottleneck, BottleneckKind, Cause, Census, CpuActivity, Deadlock, Frame, Halt, HeldSite, Pool,
     ThreadGroup, ThreadGrowth, ThreadInfo, Throttling, Verdict, VirtualThread,
 };
 
@@ -70,6 +70,8 @@ notes! {
     "queued_threads" => QueuedThreads { examples: Vec<&'a VirtualThread>, count: u64 },
     "pool_grew" => PoolGrew { carriers: u32, cause: Cause, frame: Option<&'a str> },
     "spare_carriers" => SpareCarriers { pool: Pool, cause: Cause, frame: Option<&'a str> },
+    "serial_lock" => SerialLock(&'a HeldSite),
+    "worse_after_upgrade" => WorseAfterUpgrade(&'a HeldSite),
     "jdk24_share" => Jdk24Share { percent: u8, is_lower_bound: bool },
     "parked_threads" => ParkedThreads(ParkedThreads<'a>),
     "records_lost" => RecordsLost(u64),
@@ -111,6 +113,8 @@ pub struct ParkedThreads<'a> {
     pub frame: &'a Frame,
     /// A caller of `frame` in the same library, which readers are likelier to know.
     pub caller: Option<&'a Frame>,
+    /// What they wait for, if it is a well-known pool's.
+    pub pooled: Option<&'static str>,
     /// The largest of the census's groups at this place.
     pub group: &'a ThreadGroup,
     /// It says how exact `count` is.

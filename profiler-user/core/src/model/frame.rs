@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use super::Library;
 use super::json::{named, object};
 
 named! {
@@ -31,9 +32,15 @@ pub struct Frame {
     pub hidden: bool,
     /// The class ships with the JDK.
     pub jdk: bool,
-    /// The class is the application's own: it was loaded from a folder, also one in a war or a Spring Boot jar.
+    /// The class is the application's own. `docs/advice.md` gives the rules.
     #[serde(skip)]
     pub app: bool,
+    /// For a `java.lang.reflect.Proxy`, the application's interface that it implements.
+    #[serde(skip)]
+    pub proxied: Option<Arc<str>>,
+    /// Set only where advice can need it: on a stack's site, and on the frames that are to blame.
+    #[serde(skip)]
+    pub library: Option<Arc<Library>>,
     pub tier: Tier,
     /// The compiler merged this frame into its caller.
     pub inlined: bool,
@@ -43,10 +50,33 @@ pub struct Frame {
     pub obstacle: Option<PinningFrame>,
 }
 
+/// HotSpot adds `/` and an address to the name of a hidden class (`Class.getName`). Without that, the
+/// classes that are defined from the same bytes have one name.
+pub fn without_address(class: &str) -> &str {
+    class.split_once("/0x").map_or(class, |(name, _)| name)
+}
+
 impl Frame {
     /// `Class.method`, with the package.
     pub fn name(&self) -> String {
-        format!("{}.{}", self.class, self.method)
+        format!("{}.{}", without_address(&self.class), self.method)
+    }
+
+    /// The class as its source has it. A proxy has no source, so it goes by what it stands for.
+    pub fn source_class(&self) -> &str {
+        // Spring's and CGLIB's subclasses add `$$` and a suffix to the name.
+        let subclassed = without_address(&self.class).split("$$").next();
+        self.proxied.as_deref().or(subclassed).unwrap_or_default()
+    }
+
+    /// [`Self::name`] with the [`Self::source_class`].
+    pub fn source_name(&self) -> String {
+        format!("{}.{}", self.source_class(), self.method)
+    }
+
+    /// Whether it is visible, and neither the JDK's nor a library's.
+    pub fn is_app_frame(&self) -> bool {
+        self.app && !self.hidden
     }
 
     /// Whether it is visible and outside the JDK, so that a fix could go there.

@@ -3,11 +3,16 @@ use std::time::Duration;
 use super::{Cause, HeldSite, Jvm};
 
 /// The limits that `pinwatch run` sets for the JVMs of a command.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct GateBudget {
     pub max_episode: Option<Duration>,
     /// Of each JVM's carrier time, from 0 to 1.
     pub max_held: Option<f64>,
+    /// These fail whatever their length.
+    pub fail_on: Vec<Cause>,
+    /// No limit was given. I/O or a sleep under a monitor or a native frame then fails whatever its
+    /// length, and the loading and initialisation of classes pass.
+    pub is_default: bool,
 }
 
 /// A JVM had `ForkJoinPool` workers, which may have been carriers, while it was not watched.
@@ -28,6 +33,10 @@ pub struct GateResult {
     pub sites: Vec<GateSite>,
     /// The sites that the allow-list covers, the costliest first.
     pub allowed: Vec<HeldSite>,
+    /// The sites that pass because they load or initialise classes, the costliest first.
+    pub class_preparation: Vec<HeldSite>,
+    /// The sites that would fail, but are no worse than in the baseline.
+    pub known: Vec<HeldSite>,
     /// A [`Breach::HeldShare`] for each JVM that has one.
     pub share_breaches: Vec<Breach>,
     pub uncertainties: Vec<Uncertainty>,
@@ -37,7 +46,6 @@ pub struct GateResult {
 #[derive(Clone, Debug, PartialEq)]
 pub struct GateSite {
     pub site: HeldSite,
-    /// A [`Breach::Episode`], if its longest episode was too long.
     pub breach: Option<Breach>,
 }
 
@@ -49,6 +57,18 @@ pub enum Breach {
         frame: Option<String>,
         longest_ns: u64,
         limit_ns: u64,
+    },
+    /// I/O or a sleep under a monitor or a native frame.
+    BlockingCall {
+        cause: Cause,
+        frame: Option<String>,
+        count: u64,
+    },
+    /// Its cause is one of [`GateBudget::fail_on`].
+    Cause {
+        cause: Cause,
+        frame: Option<String>,
+        count: u64,
     },
     HeldShare {
         jvm: Box<Jvm>,
@@ -78,7 +98,10 @@ pub enum Uncertainty {
 pub enum Remark {
     /// The rule on this line of the allow-list matched no site.
     UnusedRule(usize),
-    NoVirtualThreads,
+    /// `has_gradle` says that a Gradle client ran, whose daemon may have run the tests.
+    NoVirtualThreads { has_gradle: bool },
+    /// Some holds were only counted, so a rare blocking call may have been missed.
+    HoldsSampled,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,7 +115,7 @@ pub enum Outcome {
 impl GateResult {
     pub fn breaches(&self) -> impl Iterator<Item = &Breach> {
         let sites = self.sites.iter().filter_map(|site| site.breach.as_ref());
-        sites.chain(&self.share_breaches)
+        self.share_breaches.iter().chain(sites)
     }
 
     pub fn outcome(&self) -> Outcome {

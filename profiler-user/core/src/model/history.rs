@@ -3,7 +3,9 @@ use std::time::{Duration, SystemTime};
 use serde::{Serialize, Serializer};
 
 use super::json::{self, named, object};
-use super::{CarrierTime, Cause, Deadlock, Diagnosis, Episode, HeldSite, Jvm, Stack, Verdict};
+use super::{
+    CarrierTime, CarrierWait, Cause, Deadlock, Diagnosis, Episode, HeldSite, Jvm, Stack, Verdict,
+};
 
 /// Which part of the history is wanted. The default is all of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -159,6 +161,7 @@ pub struct JvmTotals {
     /// Some of its totals in the range were dropped to keep the history within its size.
     pub trimmed: bool,
     pub time: CarrierTime,
+    pub carrier_wait: Option<CarrierWait>,
     /// The costliest first.
     pub sites: Vec<HeldSite>,
 }

@@ -1,8 +1,8 @@
 use std::time::SystemTime;
 
 use super::{
-    Carrier, FutexOutcome, JavaThread, MonitorPinning, NativeCall, PinningFrame, Resource, Stack,
-    Syscall, VirtualThread,
+    Carrier, Endpoint, FutexOutcome, JavaThread, MonitorPinning, NativeCall, PinningFrame,
+    Resource, Stack, Syscall, VirtualThread,
 };
 
 /// One sleep of a carrier that has a virtual thread mounted. An episode is made of these.
@@ -28,6 +28,7 @@ pub struct Hold {
     pub owner: Option<JavaThread>,
     pub syscall: Option<Syscall>,
     pub native_call: Option<NativeCall>,
+    pub endpoint: Option<Endpoint>,
 }
 
 /// What the thread sleeps in.

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Serialize, Serializer};
 
 use super::json::{named, object};
-use super::{Carrier, Cause, Halt, SiteTotal, Stack, Stalls, WallTotal};
+use super::{Carrier, CarrierWaits, Cause, Halt, SiteTotal, Stack, Stalls, WallTotal};
 
 /// What one JVM's carriers did in one window of time. Each window starts where the last ended,
 /// so sums over windows are exact.
@@ -20,6 +20,7 @@ pub struct Occupancy {
     /// `None` if the JVM has no scheduler yet, or it could not be read.
     pub pool: Option<Pool>,
     pub queue: Queue,
+    pub carrier_waits: CarrierWaits,
     /// Where carriers were held. Their times add up to the carriers' held time.
     pub sites: Vec<SiteTotal>,
     /// Where virtual threads were found on a CPU. Sampled only while others queue.

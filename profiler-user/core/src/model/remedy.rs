@@ -17,6 +17,7 @@ pub enum Remedy<'a> {
     AvoidMonitor {
         code: MonitorCode<'a>,
         /// The callers that hold further monitors, the outermost first. Any one monitor pins.
+        /// Those that the site's library fix removes are left out.
         outer: Vec<&'a Frame>,
     },
 }
@@ -24,8 +25,18 @@ pub enum Remedy<'a> {
 /// The code that takes a monitor.
 #[derive(Clone, Copy, Debug)]
 pub enum MonitorCode<'a> {
-    /// Code outside the JDK, which can be changed.
+    /// The application's, or code outside the JDK of which nothing else is known.
     Application,
+    /// A library's, so the change must be an upgrade or in `caller`.
+    Library {
+        frame: &'a Frame,
+        caller: Option<&'a Frame>,
+    },
+    /// A library's, which runs the application's `callback` under the monitor.
+    Callback {
+        frame: &'a Frame,
+        callback: &'a Frame,
+    },
     /// A method of `ConcurrentHashMap` that calls the application's function under a bin's monitor.
     MapComputation { frame: &'a Frame, is_caffeine: bool },
     /// Other code of the JDK, so the change must be in `caller`.

@@ -34,6 +34,8 @@ pub fn frame(class: &str, method: &str, line: u32) -> Frame {
         monitors: Vec::new(),
         obstacle: None,
         app: false,
+        proxied: None,
+        library: None,
     }
 }
 
@@ -71,6 +73,7 @@ pub fn bare_episode() -> Episode {
         wait_chain: Vec::new(),
         syscall: None,
         native_call: None,
+        endpoint: None,
     }
 }
 
@@ -151,7 +154,13 @@ pub fn full_episode() -> Episode {
             start_monotonic_ns: Some(81_233_000_000),
             calls: Some(12_000),
             blocked_calls: Some(360),
+            frames: vec![NativeFrame {
+                library: "libc.so.6".into(),
+                function: Some("read".into()),
+                offset: 0xf8290,
+            }],
         }),
+        endpoint: Some(Endpoint::of_path("/var/spool/orders".into(), Some(9))),
         ..episode()
     }
 }
@@ -204,6 +213,7 @@ pub fn occupancy() -> Occupancy {
             thread_ns: (300 * MILLISECOND).into(),
             longest: 4,
         },
+        carrier_waits: CarrierWaits::default(),
         sites: vec![SiteTotal {
             site: Site::of(&episode()).into(),
             started: 15,
@@ -214,6 +224,7 @@ pub fn occupancy() -> Occupancy {
             durations: Durations::from_buckets([(50 * MILLISECOND, 15)], 51 * MILLISECOND),
             open_ns: vec![40 * MILLISECOND],
             owner: Some(owner()),
+            target: None,
         }],
         cpu_sites: vec![CpuTotal {
             activity: CpuActivity::Computing,

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Durations, Site, ThreadInfo};
+use super::{Durations, Endpoint, Episode, NativeCall, Site, ThreadInfo};
 
 /// What one site cost in one window.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +22,29 @@ pub struct SiteTotal {
     pub open_ns: Vec<u64>,
     /// The thread that the longest episode waited for.
     pub owner: Option<ThreadInfo>,
+    /// Of the longest episode for which it is known.
+    pub target: Option<Arc<CallTarget>>,
+}
+
+/// What an episode waited for outside Java.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CallTarget {
+    pub duration_ns: u64,
+    pub endpoint: Option<Endpoint>,
+    pub native_call: Option<NativeCall>,
+}
+
+impl CallTarget {
+    pub fn of(episode: &Episode, duration_ns: u64) -> Option<Self> {
+        (episode.endpoint.is_some() || episode.native_call.is_some()).then(|| Self {
+            duration_ns,
+            endpoint: episode.endpoint.clone(),
+            native_call: episode.native_call.clone().map(|call| NativeCall {
+                start_monotonic_ns: None,
+                ..call
+            }),
+        })
+    }
 }
 
 impl SiteTotal {
@@ -37,6 +60,7 @@ impl SiteTotal {
             durations: Durations::default(),
             open_ns: Vec::new(),
             owner: None,
+            target: None,
         }
     }
 
@@ -52,6 +76,7 @@ impl SiteTotal {
             durations,
             open_ns,
             owner: _,
+            target,
         } = other;
         self.started += started;
         self.carried += carried;
@@ -60,6 +85,10 @@ impl SiteTotal {
         self.extra_carriers = self.extra_carriers.saturating_add(*extra_carriers);
         self.durations.add(durations);
         self.open_ns.extend(open_ns);
+        let duration_ns = |target: &Option<Arc<CallTarget>>| Some(target.as_ref()?.duration_ns);
+        if duration_ns(target) > duration_ns(&self.target) {
+            self.target.clone_from(target);
+        }
     }
 
     /// The episodes that no earlier window of a series has counted.

@@ -50,7 +50,11 @@ impl Stack {
 
     /// The innermost frame that is neither the JDK's nor a library's.
     pub fn app_frame(&self) -> Option<&Frame> {
-        self.frames.iter().find(|frame| frame.app && !frame.hidden)
+        self.app_frames().next()
+    }
+
+    pub fn app_frames(&self) -> impl Iterator<Item = &Frame> {
+        self.frames.iter().filter(|frame| frame.is_app_frame())
     }
 
     /// The site, or the innermost visible frame if all are the JDK's.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::json::named;
-use super::{Resource, Stack, ThreadInfo, ThreadState, stack_json};
+use super::{Endpoint, Resource, Stack, ThreadInfo, ThreadState, stack_json};
 
 /// The latest result of following a JVM's threads. Each window carries the one that stood at its end.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -85,27 +85,6 @@ pub struct Holder {
     pub blocks: Option<u64>,
     pub waits_for: Option<Resource>,
     pub endpoint: Option<Endpoint>,
-}
-
-/// What a thread waits for outside the JVM.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Endpoint {
-    pub kind: EndpointKind,
-    /// A socket's peer, a file's path, `pipe:[INODE]`, or a process's name and PID.
-    pub name: String,
-    pub descriptor: Option<u32>,
-}
-
-named! {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum EndpointKind {
-        Socket => "socket",
-        Pipe => "pipe",
-        File => "file",
-        Process => "process",
-        /// A value from a newer pinwatch.
-        Unknown => "unknown",
-    }
 }
 
 /// A place at which threads arrive and stay.

@@ -1,18 +1,26 @@
 //! What to do about a site.
 
-use super::names::{method, place, short_class};
-use crate::model::{Cause, Frame, HeldSite, LibraryFix, MonitorCode, MonitorPinning, Remedy};
+use super::names::{library, method, place, short_class};
+use super::stalls::endpoint;
+use crate::model::{
+    Cause, Frame, HeldSite, LibraryFix, MonitorCode, MonitorPinning, Pool, Remedy, UpgradeEffect,
+};
 
 const LEGACY_LOCKING: &str = "This JVM runs with -XX:LockingMode=1, under which monitors pin as \
     they did before JDK 24. Remove that flag, or else: ";
 const WAIT_ELSEWHERE: &str =
     "Wait outside that call, or make it from a bounded pool of platform threads.";
-const NAMED_MONITORS: usize = 3;
+const NAMED_MONITORS: usize = 8;
 
-/// The remedy, and whether an upgrade to JDK 24 would do instead.
-pub fn advice(remedy: &Remedy, site: &HeldSite, pinning: MonitorPinning) -> String {
+/// The remedy, and what a newer JDK would do.
+pub fn advice(
+    remedy: &Remedy,
+    site: &HeldSite,
+    pinning: MonitorPinning,
+    pool: Option<Pool>,
+) -> String {
     let text = match remedy {
-        Remedy::General(cause) => general(*cause).into(),
+        Remedy::General(cause) => general(*cause, site, pool),
         Remedy::InitialiseClass(class) => format!(
             "Initialise {} at start-up, or move the blocking work out of its static initialiser.",
             short_class(class)
@@ -20,7 +28,7 @@ pub fn advice(remedy: &Remedy, site: &HeldSite, pinning: MonitorPinning) -> Stri
         Remedy::LinkClasses => format!(
             "The thread waits while another links a class, which can load others to verify it. \
              Initialise the classes that {} uses at start-up, or keep the class loader from blocking.",
-            place(site.frame.as_deref())
+            place(site.place())
         ),
         Remedy::FewerTimedWaits => {
             "Threads contend for the JDK's queue of time-outs, which each sleep and timed wait \
@@ -44,49 +52,78 @@ pub fn advice(remedy: &Remedy, site: &HeldSite, pinning: MonitorPinning) -> Stri
             format!("{flag}{}{}", monitor(*code, site), outer_monitors(outer))
         }
     };
-    text + match site.fixed_by_jdk24 {
-        Some(true) => " JDK 24 and later do not pin here.",
-        Some(false) if pinning == MonitorPinning::BeforeJdk24 => " JDK 24 does not fix this.",
+    let effect = site.forecast.as_ref().map(|it| it.jdk_upgrade);
+    text + match (effect, site.fixed_by_jdk24) {
+        (Some(UpgradeEffect::Worsens), _) => " JDK 23 and later make this worse.",
+        (_, Some(true)) => " JDK 24 and later do not pin here.",
+        (_, Some(false)) if pinning == MonitorPinning::BeforeJdk24 => " JDK 24 does not fix this.",
+        (Some(UpgradeEffect::KeepsPin), _) => " No newer JDK is known to fix this.",
         _ => "",
     }
 }
 
-pub fn library_fix(fix: &LibraryFix) -> String {
-    format!(
-        "{} {} replaced its monitors with locks. See {}",
-        fix.library, fix.version, fix.source
-    )
+fn upgrade(fix: &LibraryFix) -> String {
+    let LibraryFix {
+        library, version, ..
+    } = fix;
+    match &fix.loaded_version {
+        _ if fix.is_migration => {
+            format!(
+                "Migrate to {library} {version} or later, which has other packages and uses locks here."
+            )
+        }
+        Some(loaded) => {
+            format!("Upgrade {library} from {loaded} to {version} or later, which uses locks here.")
+        }
+        None => format!(
+            "{library} uses locks here from {version}. The loaded version could not be told; if it is older, upgrade it."
+        ),
+    }
 }
 
-fn general(cause: Cause) -> &'static str {
+fn general(cause: Cause, site: &HeldSite, pool: Option<Pool>) -> String {
+    let caller = place(site.place());
+    let file = site.endpoint.as_ref().map(endpoint);
     match cause {
-        Cause::NativeCall => {
-            "Give the native call a bounded pool of platform threads, and let the virtual thread \
-             wait for the result."
-        }
-        Cause::NativeFrame => {
-            "Do not block in Java that native code has called, or make the native call from a \
+        Cause::NativeCall => format!(
+            "In {caller}, give the native call to a bounded pool of platform threads, and let the virtual \
+             thread wait for the result."
+        ),
+        Cause::NativeFrame => format!(
+            "{caller} blocks in Java that native code has called. Block outside that call, or make it from a \
              bounded pool of platform threads."
-        }
+        ),
         Cause::ClassLoad => {
-            "Load these classes at start-up, or keep the class loader from blocking."
+            format!(
+                "Load the classes that {caller} uses at start-up, or keep the class loader from blocking."
+            )
         }
-        Cause::CriticalSection => {
-            "The JDK pins here on purpose. Reduce the contention for what it waits for, or make \
-             the call from a platform thread."
-        }
-        Cause::FileIo => {
-            "File and pipe calls keep their carrier. Give slow ones a bounded pool of platform \
-             threads, or limit them with a Semaphore."
-        }
-        Cause::JdkBlocking => {
-            "This JDK call blocks in native code. Give it a bounded pool of platform threads, \
+        Cause::CriticalSection => format!(
+            "The JDK pins here on purpose. Reduce the contention for what {caller} waits for, or call it \
+             from a platform thread."
+        ),
+        Cause::FileIo => format!(
+            "File and pipe calls keep their carrier. In {caller}, give slow ones to a bounded pool of platform \
+             threads. A Semaphore with fewer permits than {} would free a carrier, and leave them slow.",
+            pool.map_or("there are carriers".into(), |pool| format!(
+                "the parallelism of {}",
+                pool.parallelism
+            ))
+        ),
+        Cause::JdkBlocking => format!(
+            "This JDK call blocks in native code. In {caller}, give it to a bounded pool of platform threads, \
              and cache the answer if it is a name look-up."
-        }
-        Cause::PageFault => {
-            "The thread waits for memory to be read from disk. Load mapped files beforehand, and \
-             check that the host is not swapping."
-        }
+        ),
+        Cause::PageFault => format!(
+            "The thread waits while {} is read from disk. If that fits in memory, load it at start-up. \
+             Otherwise run {caller} on a bounded pool of platform threads.{}",
+            file.as_deref().unwrap_or("a mapped file or swapped memory"),
+            if file.is_some() {
+                ""
+            } else {
+                " Check that the host is not swapping."
+            }
+        ),
         // All but `Unknown` always get a remedy of their own.
         Cause::MonitorHeld
         | Cause::MonitorEnter
@@ -94,23 +131,51 @@ fn general(cause: Cause) -> &'static str {
         | Cause::ClassInit
         | Cause::Unknown => {
             "The reason could not be established. `pinwatch watch` shows each hold's system call."
+                .into()
         }
     }
 }
 
 fn monitor(code: MonitorCode, site: &HeldSite) -> String {
+    let named = |caller: Option<&Frame>| caller.map_or("its caller".into(), method);
     match code {
         MonitorCode::Application => {
             let frame = site.guilty_frame.as_deref().or(site.frame.as_deref());
             in_application(site.cause, place(frame))
         }
+        MonitorCode::Library { frame, caller } => in_library(site, frame, &named(caller)),
+        MonitorCode::Callback { frame, callback } => format!(
+            "{} holds a monitor while it runs {}. Move the blocking call out of that method.",
+            with_library(frame),
+            method(callback)
+        ),
         MonitorCode::MapComputation { frame, is_caffeine } => {
             in_map(site.cause, &method(frame), is_caffeine)
         }
-        MonitorCode::Jdk { frame, caller } => {
-            let caller = caller.map_or("its caller".into(), method);
-            in_jdk(site.cause, &method(frame), &caller)
+        MonitorCode::Jdk { frame, caller } => in_jdk(site.cause, &method(frame), &named(caller)),
+    }
+}
+
+fn in_library(site: &HeldSite, frame: &Frame, caller: &str) -> String {
+    let offload = "make that call from a bounded pool of platform threads";
+    let place = with_library(frame);
+    match (&site.library_fix, site.cause) {
+        (Some(fix), _) => format!("{} Until then, change {caller} to {offload}.", upgrade(fix)),
+        (None, Cause::MonitorEnter) => format!(
+            "{place} waits for a monitor. Change {caller} so that fewer threads share that object, or to {offload}."
+        ),
+        (None, Cause::ObjectWait) => {
+            format!("{place} uses Object.wait. Change {caller} to {offload}.")
         }
+        (None, _) => format!("{place} blocks under a monitor. Change {caller} to {offload}."),
+    }
+}
+
+/// Such as `Command.executeQuery in h2 2.1.214`.
+fn with_library(frame: &Frame) -> String {
+    match frame.library.as_deref().filter(|_| !frame.app) {
+        Some(jar) => format!("{} in {}", method(frame), library(jar)),
+        None => method(frame),
     }
 }
 
@@ -172,7 +237,11 @@ fn outer_monitors(holders: &[&Frame]) -> String {
         1..=NAMED_MONITORS => "",
         _ => " and others",
     };
-    let names = holders.iter().take(NAMED_MONITORS).copied().map(method);
+    let names = holders
+        .iter()
+        .take(NAMED_MONITORS)
+        .copied()
+        .map(with_library);
     format!(
         " The pin remains as long as a monitor is also held in {}{more}, so change that too.",
         Vec::from_iter(names).join(", ")

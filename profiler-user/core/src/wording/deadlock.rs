@@ -1,11 +1,14 @@
-//! The summary of a deadlock.
+//! The summary of a deadlock, and what to do about a cycle.
 
-use super::names::{self, short_class, thread};
+use super::names::{self, method, short_class, thread};
 use crate::jdk::is_reentrant_lock;
 use crate::jdk_waits::is_join;
-use crate::model::{Dependency, Link, Resource, ResourceKind, ThreadState, Waiter, Waits};
+use crate::model::{
+    Deadlock, DeadlockKind, Dependency, Link, Resource, ResourceKind, ThreadState, Waiter, Waits,
+};
 
 const DESCRIBED_CHAINS: usize = 3;
+const NAMED_PLACES: usize = 4;
 
 /// `chains` has one wait chain for each resource, with the number of carriers that wait for it. That
 /// is zero for a cycle that holds up no carrier.
@@ -30,6 +33,45 @@ pub fn deadlock(waits: &Waits, chains: &[(&[Link], usize)], carriers: usize) -> 
         sentences.push(format!("{count} more wait for other things."));
     }
     sentences.join(" ")
+}
+
+/// For a deadlock that [is a cycle](Deadlock::is_cycle).
+pub fn deadlock_advice(deadlock: &Deadlock) -> String {
+    let is_awaited = |link: &&Link| {
+        let owner = Some(Dependency::Owner(link.waiter.thread.id));
+        deadlock.links.iter().any(|other| other.dependency == owner)
+    };
+    let cycle = Vec::from_iter(deadlock.links.iter().filter(is_awaited));
+    let mut places = Vec::new();
+    for stack in cycle.iter().flat_map(|link| &link.waiter.stack) {
+        let place = stack.app_frame().or(stack.place()).map(method);
+        places.extend(place.filter(|place| !places.contains(place) && places.len() < NAMED_PLACES));
+    }
+    let paths = match places.is_empty() {
+        true => "these threads' code".into(),
+        false => format!("the code that leads to {}", places.join(" and ")),
+    };
+    let takes_lock = |link: &&&Link| {
+        let kind = link.resource.as_ref().map(|it| it.kind);
+        matches!(
+            kind,
+            Some(ResourceKind::Monitor | ResourceKind::Synchronizer)
+        ) && !is_joining(link)
+    };
+    let change = match cycle.iter().filter(takes_lock).count() {
+        _ if deadlock.kind == DeadlockKind::ClassInit => {
+            "initialise these classes from one thread at start-up, or keep their initialisers from waiting for \
+             each other. A newer JDK".into()
+        }
+        0 => format!("change {paths}, so that threads do not wait for each other's end or result. A newer JDK"),
+        locks if locks == cycle.len() => {
+            format!("take these locks in one order everywhere, starting with {paths}. A newer JDK or another kind of lock")
+        }
+        _ => format!(
+            "change {paths}, so that no thread waits for another while it holds a lock. A newer JDK or another kind of lock"
+        ),
+    };
+    format!("Restart the JVM. Then {change} would deadlock too.")
 }
 
 /// Says who has what `chain[index]` waits for, and what that thread does.

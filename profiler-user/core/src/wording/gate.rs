@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::names::place;
 use super::numbers::{counted, duration, percent};
-use crate::model::{Breach, GateResult, Jvm, Outcome, Remark, Uncertainty};
+use crate::model::{Breach, Cause, GateResult, Jvm, Outcome, Remark, Uncertainty};
 
 const NOT_A_CHILD: &str = "A build daemon or container engine that was already running is not \
     watched: give Gradle --no-daemon, or run pinwatch inside the container.";
@@ -12,7 +12,12 @@ const NOT_A_CHILD: &str = "A build daemon or container engine that was already r
 /// Such as `PASSED  2 JVMs kept to the budget`.
 pub fn gate_outcome(result: &GateResult) -> String {
     let jvms = counted(result.jvms as u64, "JVM", "JVMs");
+    let has_no_threads = result
+        .remarks
+        .iter()
+        .any(|it| matches!(it, Remark::NoVirtualThreads { .. }));
     match result.outcome() {
+        Outcome::Passed if has_no_threads => format!("PASSED  {jvms} ran, with no virtual thread"),
         Outcome::Passed => format!("PASSED  {jvms} kept to the budget"),
         Outcome::Failed => format!("FAILED  over the budget, with {jvms} watched"),
         Outcome::Undecided => "FAILED  too little was seen to pass".into(),
@@ -39,6 +44,33 @@ impl Display for Breach {
                 place(frame.as_deref()),
                 duration(*longest_ns),
                 duration(*limit_ns)
+            ),
+            Self::BlockingCall {
+                cause,
+                frame,
+                count,
+            } => write!(
+                out,
+                "{} does I/O or sleeps under {}, in {}. That pins for as long as the real call takes, \
+                 however quick it is here.",
+                place(frame.as_deref()),
+                match cause {
+                    Cause::MonitorHeld => "a monitor",
+                    Cause::NativeFrame => "a native frame",
+                    _ => "a monitor or a native frame",
+                },
+                counted(*count, "episode", "episodes")
+            ),
+            Self::Cause {
+                cause,
+                frame,
+                count,
+            } => write!(
+                out,
+                "{} had {}, and --fail-on {} allows none.",
+                place(frame.as_deref()),
+                counted(*count, "episode", "episodes"),
+                cause.name()
             ),
             Self::HeldShare {
                 jvm,
@@ -100,7 +132,21 @@ impl Display for Remark {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         match self {
             Self::UnusedRule(line) => write!(out, "Line {line} of the allow-list excused nothing."),
-            Self::NoVirtualThreads => write!(out, "No JVM ran a virtual thread. {NOT_A_CHILD}"),
+            Self::NoVirtualThreads { has_gradle } => {
+                write!(
+                    out,
+                    "No JVM started a virtual thread, so this run says nothing about pinning."
+                )?;
+                has_gradle
+                    .then(|| write!(out, " {NOT_A_CHILD}"))
+                    .unwrap_or(Ok(()))
+            }
+            Self::HoldsSampled => {
+                write!(
+                    out,
+                    "Holds came too fast for each to be read, so a rare short one may have been missed."
+                )
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ mod advice;
 mod deadlock;
 mod escape;
 mod gate;
+pub mod harm;
 mod names;
 mod notes;
 mod numbers;
@@ -15,14 +16,15 @@ mod stall_names;
 pub mod stalls;
 mod summary;
 
-pub use advice::{advice, library_fix};
-pub use deadlock::deadlock;
+pub use advice::advice;
+pub use deadlock::{deadlock, deadlock_advice};
 pub use escape::escape;
 pub use gate::{gate_outcome, uncertainties};
-pub use names::{full_place, place, resource, short_class, short_frame, thread};
+pub use harm::forecast;
+pub use names::{full_place, library, place, resource, short_class, short_frame, thread};
 pub use numbers::{counted, duration, number, percent, time_of_day};
 pub use problem::Problem;
 pub use stall_names::awaited_thing;
-pub use summary::{deadlock_advice, reason};
+pub use summary::reason;
 
 pub use crate::model::timestamp;

@@ -1,6 +1,6 @@
 //! The names of threads, frames and what threads wait for.
 
-use crate::model::{Frame, Resource, ResourceKind};
+use crate::model::{Frame, Library, Resource, ResourceKind};
 
 /// Such as `#29 "request-3"`, as in a thread dump.
 pub fn thread(id: u64, name: Option<&str>) -> String {
@@ -22,7 +22,20 @@ pub fn short_class(class: &str) -> &str {
 }
 
 pub(super) fn method(frame: &Frame) -> String {
-    short_frame(&frame.name()).to_owned()
+    let name = if frame.app {
+        frame.source_name()
+    } else {
+        frame.name()
+    };
+    short_frame(&name).to_owned()
+}
+
+/// Such as `h2 2.1.214`.
+pub fn library(library: &Library) -> String {
+    match &library.version {
+        Some(version) => format!("{} {version}", library.name),
+        None => library.name.clone(),
+    }
 }
 
 /// A site's frame with its package, for a list.
@@ -46,6 +59,9 @@ pub fn resource(resource: &Resource) -> String {
         }
     };
     match resource.kind {
+        ResourceKind::Monitor if class == Some("java.lang.Class") => {
+            format!("the monitor of a class ({})", object(""))
+        }
         ResourceKind::Monitor => format!("the monitor of {}", object("an object")),
         ResourceKind::Notification => format!("a notify on {}", object("an object")),
         ResourceKind::ClassInit => format!("the initialisation of {}", class.unwrap_or("a class")),

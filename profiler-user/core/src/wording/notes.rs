@@ -2,7 +2,7 @@
 
 use super::names::{method, place, short_class, short_frame, thread};
 use super::numbers::{counted, number, percent};
-use super::{stalls, summary};
+use super::{deadlock_advice, harm, stalls, summary};
 use crate::model::{
     Cause, Finding, Note, ParkedThreads, ThreadInfo, ThreadState, Throttling, timestamp,
 };
@@ -41,7 +41,7 @@ fn text(note: Note) -> String {
         Note::Limitation(limitation) => format!("{limitation}."),
         Note::Deadlock(deadlock) => deadlock.summary.clone(),
         Note::PartialDeadlock(deadlock) => format!("{} Other carriers can still run.", deadlock.summary),
-        Note::DeadlockAdvice(deadlock) => summary::deadlock_advice(deadlock).into(),
+        Note::DeadlockAdvice(deadlock) => deadlock_advice(deadlock),
         Note::Halted {
             halt,
             observed_ns,
@@ -62,7 +62,7 @@ fn text(note: Note) -> String {
         ),
         Note::CpuWaitTime { share: None, throttling } => cpu_shortage(throttling),
         Note::CpuWaitTime { share: Some((part_ns, total_ns)), throttling } => format!(
-            "Carriers wait for a CPU for {} of their time. {}",
+            "Carriers spend {} of their time waiting for a CPU. {}",
             percent(part_ns, total_ns),
             cpu_shortage(throttling)
         ),
@@ -118,6 +118,8 @@ fn text(note: Note) -> String {
             cause.name(),
             place(frame)
         ),
+        Note::SerialLock(site) => harm::serial_lock(site),
+        Note::WorseAfterUpgrade(site) => harm::worse_after_upgrade(site),
         Note::Jdk24Share {
             percent,
             is_lower_bound,
@@ -207,12 +209,22 @@ fn parked_threads(threads: &ParkedThreads) -> String {
         _ => "",
     };
     let mut text = format!("{estimate}{} virtual threads wait", number(threads.count));
-    if let Some(class) = &threads.group.waits_for {
-        text += match threads.group.state {
-            Some(ThreadState::Blocked) => " for the monitor of ",
-            _ => " on ",
-        };
-        text += short_class(class);
+    if let Some(pooled) = threads.pooled {
+        let frame = threads.group.stack.app_frame().or(threads.caller);
+        return format!(
+            "{text} for {pooled} in {}.",
+            method(frame.unwrap_or(threads.frame))
+        );
+    }
+    match (threads.group.waits_for.as_deref(), threads.group.state) {
+        (None, _) => {}
+        (Some("java.lang.Class"), Some(ThreadState::Blocked)) => {
+            text += " for the monitor of a class"
+        }
+        (Some(class), Some(ThreadState::Blocked)) => {
+            text += &format!(" for the monitor of {}", short_class(class))
+        }
+        (Some(class), _) => text += &format!(" on {}", short_class(class)),
     }
     text += &format!(" in {}", method(threads.frame));
     if let Some(caller) = threads.caller {

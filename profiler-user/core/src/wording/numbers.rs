@@ -31,6 +31,18 @@ pub fn percent(part: u64, whole: u64) -> String {
     }
 }
 
+/// A mean number of carriers, such as `1.9 carriers` or `40% of a carrier`.
+pub fn carriers(mean: f64) -> String {
+    const PARTS: u64 = 1_000_000_000;
+    match mean {
+        ..0.95 => format!(
+            "{} of a carrier",
+            percent((mean * PARTS as f64) as u64, PARTS)
+        ),
+        _ => format!("{mean:.1} carriers"),
+    }
+}
+
 /// Such as `40,000`.
 pub fn number(number: u64) -> String {
     match number {

@@ -1,10 +1,12 @@
 //! Parts of lines that several views share.
 
-use super::names::{full_place, resource, thread};
-use super::numbers::{counted, duration, percent};
+use super::harm::wait_time;
+use super::names::{full_place, resource, short_frame, thread};
+use super::numbers::{carriers, counted, duration, percent};
 use crate::model::{
-    CarrierState, Cause, Census, Dependency, Frame, HeldSite, Jvm, Link, PinningFrame, Rate,
-    Resource, ResourceKind, Side, StackGap, ThreadInfo, ThreadState, Tier,
+    CarrierState, Cause, Census, Dependency, Frame, HeldSite, Jvm, Link, NativeCall, NativeFrame,
+    PinningFrame, Rate, Resource, ResourceKind, Side, SiteChange, StackGap, ThreadInfo,
+    ThreadState, Tier,
 };
 
 /// Such as `pid 4711  Java 21.0.10  com.shop.Main`.
@@ -15,6 +17,17 @@ pub fn jvm(jvm: &Jvm) -> String {
     }
     text.extend(jvm.main.iter().map(|main| format!("  {main}")));
     text
+}
+
+/// Such as `host web-3  container 4f2a9c1e07b3`, with whichever are known.
+pub fn location(jvm: &Jvm) -> Vec<String> {
+    let host = jvm.host.iter().map(|host| format!("host {host}"));
+    host.chain(
+        jvm.container_id
+            .iter()
+            .map(|id| format!("container {id:.12}")),
+    )
+    .collect()
 }
 
 /// What goes before a census's total.
@@ -75,10 +88,52 @@ pub fn link(link: &Link) -> String {
 
 /// Such as `monitor_held in com.shop.Db.query, under com.shop.Cache.get`.
 pub fn site(cause: Cause, frame: &Option<String>, guilty_frame: &Option<String>) -> String {
-    let mut text = format!("{} in {}", cause.name(), full_place(frame.as_deref()));
+    let mut text = cause_and_place(cause, frame.as_deref());
     let guilty = guilty_frame.iter().filter(|_| guilty_frame != frame);
     text.extend(guilty.map(|guilty| format!(", under {guilty}")));
     text
+}
+
+/// Such as `monitor_held in com.shop.Cache.get`.
+pub fn cause_and_place(cause: Cause, frame: Option<&str>) -> String {
+    match (cause, frame) {
+        (Cause::Unknown, None) => {
+            "holds that ended before their cause and stack could be read".into()
+        }
+        _ => format!("{} in {}", cause.name(), full_place(frame)),
+    }
+}
+
+/// Such as `OrderDao.load 90%, CustomerDao.load 10%`. `None` unless there are several.
+pub fn callers(site: &HeldSite) -> Option<String> {
+    let shares = site.callers.iter().map(|caller| {
+        format!(
+            "{} {}",
+            short_frame(&caller.frame),
+            percent((caller.share * 1e6) as u64, 1_000_000)
+        )
+    });
+    (site.callers.len() > 1).then(|| Vec::from_iter(shares).join(", "))
+}
+
+/// Such as `Java_com_shop_Codec_decode in /opt/shop/libcodec.so, 360 of 12000 calls blocked`.
+pub fn native_call(call: &NativeCall) -> String {
+    let mut text = native_function(&call.library, call.function.as_deref(), call.offset);
+    if let (Some(blocked), Some(calls)) = (call.blocked_calls, call.calls) {
+        text += &format!(", {blocked} of {calls} calls blocked");
+    }
+    text
+}
+
+pub fn native_frame(frame: &NativeFrame) -> String {
+    native_function(&frame.library, frame.function.as_deref(), frame.offset)
+}
+
+fn native_function(library: &str, function: Option<&str>, offset: u64) -> String {
+    match function {
+        Some(function) => format!("{function} in {library}"),
+        None => format!("{library}+{offset:#x}"),
+    }
 }
 
 pub fn carrier_state(state: CarrierState) -> &'static str {
@@ -95,19 +150,40 @@ pub fn carrier_state(state: CarrierState) -> &'static str {
 /// Such as `800.0 ms in 16 episodes, median 49.9 ms, p99 51.0 ms, max 51.0 ms`.
 pub fn statistics(site: &HeldSite) -> String {
     let episodes = counted(site.count, "episode", "episodes");
-    let mut text = format!("{} in {episodes}", duration(site.total_ns));
+    // An episode can begin before the observation.
+    let part = if site.max_ns > Some(site.total_ns + site.total_ns / 10) {
+        " while observed,"
+    } else {
+        ""
+    };
+    let mut text = format!("{}{part} in {episodes}", duration(site.total_ns));
     let figures = [
         ("median", site.median_ns),
         ("p99", site.p99_ns),
         ("max", site.max_ns),
     ];
-    for (name, value) in figures {
+    // The median and the percentile of one episode say nothing more than its length.
+    for (name, value) in figures
+        .into_iter()
+        .skip(if site.count == 1 { 2 } else { 0 })
+    {
         text.extend(value.map(|value| format!(", {name} {}", duration(value))));
     }
     if site.compensated_ns != 0 {
         let part = percent(site.compensated_ns, site.total_ns);
-        text += &format!(", {part} compensated");
+        text += &format!("; the JDK asked for a spare carrier for {part} of that time");
     }
+    text
+}
+
+/// The site of a comparison, with the application's frame if that is another.
+pub fn changed_site(change: &SiteChange) -> String {
+    let mut text = site(change.cause, &change.frame, &change.guilty_frame);
+    let caller = change
+        .app_frame
+        .iter()
+        .filter(|_| change.app_frame != change.frame);
+    text.extend(caller.map(|frame| format!(", called from {frame}")));
     text
 }
 
@@ -115,7 +191,13 @@ pub fn statistics(site: &HeldSite) -> String {
 pub fn side(side: &Side) -> String {
     let verdict = side.verdict.name();
     let observed = duration(side.observed_ns);
-    let mut text = format!("{verdict} over {observed}, holding {}", rate(side.rate));
+    let mut text = format!("{verdict} over {observed}; pins hold {}", rate(side.rate));
+    if let Some(wait) = side.carrier_wait {
+        text += &format!(
+            "; the median wait for a carrier is {}",
+            wait_time(wait.median_ns)
+        );
+    }
     if side.lost != 0 {
         let lost = counted(side.lost, "record was", "records were");
         text += &format!("; {lost} lost, so a site may be missing");
@@ -127,10 +209,10 @@ pub fn rate(rate: Rate) -> String {
     if rate == Rate::default() {
         return "nothing".into();
     }
-    let held = duration(rate.held_ns_per_second as u64);
+    let held = carriers(rate.held_ns_per_second / 1e9);
     let episodes = rate.episodes_per_second;
     let decimals = if episodes < 10.0 { 2 } else { 0 };
-    format!("{held}/s in {episodes:.decimals$} episodes/s")
+    format!("{held}, in {episodes:.decimals$} episodes/s")
 }
 
 /// A frame as a Java stack trace has it.

@@ -2,10 +2,10 @@
 
 use super::names::{self, method, short_frame};
 use super::numbers::{counted, duration, percent};
-use super::stalls;
+use super::{harm, stalls};
 use crate::model::{
-    Cause, CpuActivity, CpuUse, Deadlock, DeadlockKind, Dependency, Diagnosis, Finding, Halt,
-    HaltKind, Reason, ReasonFacts, ratio,
+    Cause, CpuActivity, CpuUse, Deadlock, Dependency, Diagnosis, Finding, Halt, HaltKind, Reason,
+    ReasonFacts, Verdict, ratio,
 };
 
 /// From this share of the held time, the costliest site is named as the only one.
@@ -17,11 +17,16 @@ pub fn reason(reason: Reason, diagnosis: &Diagnosis, facts: ReasonFacts) -> Find
     let time = &diagnosis.time;
     let of_total = |part_ns| percent(part_ns, time.total_ns());
     let up_to = |longest_ns| format!(", for up to {}", duration(longest_ns));
-    let queued = counted(
-        diagnosis.queued().unwrap_or_default(),
-        "virtual thread queues",
-        "virtual threads queue",
+    let is_about_carriers = matches!(
+        reason.verdict(),
+        Verdict::Starved | Verdict::Saturated | Verdict::Pinning
     );
+    let wait = diagnosis.carrier_wait.filter(|_| is_about_carriers);
+    let (one, many) = match wait {
+        Some(_) => ("of them queues", "of them queue"),
+        None => ("virtual thread queues", "virtual threads queue"),
+    };
+    let queued = counted(diagnosis.queued().unwrap_or_default(), one, many);
     let text = match reason {
         Reason::Deadlocked => format!(
             "Every carrier is stuck in a deadlock{}, so no virtual thread can run.{}",
@@ -48,10 +53,10 @@ pub fn reason(reason: Reason, diagnosis: &Diagnosis, facts: ReasonFacts) -> Find
             of_total(time.safepoint_ns)
         ),
         Reason::ShortOfCpu => format!(
-            "{queued} because the JVM is short of CPU: carriers wait for one {} of the time{}.",
+            "{queued} because the JVM is short of CPU: carriers spend {} of their time waiting for a CPU{}.",
             of_total(time.cpu_wait_ns),
             cpu_use.map(on_cpu).map_or_else(String::new, |spot| format!(
-                ", and once they have one, {spot}"
+                ", and otherwise {spot}"
             ))
         ),
         Reason::Busy => format!(
@@ -106,7 +111,10 @@ pub fn reason(reason: Reason, diagnosis: &Diagnosis, facts: ReasonFacts) -> Find
     };
     Finding {
         code: reason.name().into(),
-        text,
+        text: match wait {
+            Some(wait) => format!("{} {text}", harm::carrier_wait(&wait)),
+            None => text,
+        },
     }
 }
 
@@ -149,20 +157,6 @@ fn behind_deadlock(threads: u64) -> String {
     }
 }
 
-/// For a deadlock that [is a cycle](Deadlock::is_cycle).
-pub fn deadlock_advice(deadlock: &Deadlock) -> &'static str {
-    match deadlock.kind {
-        DeadlockKind::ClassInit => {
-            "Restart the JVM. Then initialise these classes from one thread at start-up, or keep their \
-             initialisers from waiting for each other. A newer JDK would deadlock too."
-        }
-        _ => {
-            "Restart the JVM. Then take these locks in one order everywhere, and do not wait for another \
-             thread while holding one. A newer JDK or another kind of lock would deadlock too."
-        }
-    }
-}
-
 /// What follows "carriers are".
 fn held(diagnosis: &Diagnosis) -> String {
     let time = &diagnosis.time;
@@ -183,12 +177,18 @@ fn top_place(diagnosis: &Diagnosis) -> String {
     let Some(top) = diagnosis.sites.first().filter(|top| top.frame.is_some()) else {
         return String::new();
     };
-    let place = names::place(top.frame.as_deref());
-    match top.guilty_frame.as_deref() {
-        Some(guilty) if top.cause == Cause::MonitorHeld && top.guilty_frame != top.frame => {
-            format!(" in {place} under {}'s monitor", short_frame(guilty))
-        }
-        _ => format!(" in {place}"),
+    let place = names::place(top.place());
+    let guilty = top
+        .guilty_frame
+        .as_deref()
+        .filter(|&guilty| top.cause == Cause::MonitorHeld && Some(guilty) != top.place());
+    match (guilty.map(short_frame), &top.library) {
+        (Some(guilty), Some(jar)) => format!(
+            " in {place}, under the monitor of {guilty} in {}",
+            names::library(jar)
+        ),
+        (Some(guilty), None) => format!(" in {place} under {guilty}'s monitor"),
+        (None, _) => format!(" in {place}"),
     }
 }
 

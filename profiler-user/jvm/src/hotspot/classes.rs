@@ -64,6 +64,8 @@ pub struct ClassLayout {
     pub pool_source_file: u32,
     pub layout_helper: u32,
     superclass: u32,
+    /// The offsets of a class's array of interfaces, and of the array's elements.
+    interfaces: Option<(u32, u32)>,
     init_state: u32,
     being_initialized: u32,
     next_class: u32,
@@ -107,6 +109,10 @@ impl ClassLayout {
             pool_source_file: tables.offset("ConstantPool::_source_file_name_index")?,
             layout_helper: tables.offset("Klass::_layout_helper")?,
             superclass: tables.offset("Klass::_super")?,
+            interfaces: Option::zip(
+                tables.offset("InstanceKlass::_local_interfaces").ok(),
+                tables.offset("Array<Klass*>::_data[0]").ok(),
+            ),
             init_state: tables.offset("InstanceKlass::_init_state")?,
             being_initialized: tables.constant("InstanceKlass::being_initialized")?,
             next_class: tables.offset("Klass::_next_link")?,
@@ -216,6 +222,16 @@ impl Classes {
         successors(Some(class), superclass).take(HIERARCHY_LIMIT)
     }
 
+    /// Those that a class itself declares, in their order. None if there are more than `limit`.
+    pub fn interfaces(&self, class: u64, limit: u32) -> Vec<u64> {
+        let read = |(interfaces, data)| {
+            let array = self.memory.word(class, interfaces)?;
+            self.memory
+                .words(at(array, data), self.memory.int(array, 0)?, limit)
+        };
+        self.layout.interfaces.and_then(read).unwrap_or_default()
+    }
+
     /// A field that a JDK class declares, in that class or a subclass. A subclass of the
     /// application's cannot shadow it. A static field's offset is in its class's mirror.
     pub fn field(&self, class: u64, field: &JavaField) -> Option<FoundField> {
@@ -246,9 +262,9 @@ impl Classes {
     fn find_field(&self, class: u64, field: &JavaField) -> Option<FoundField> {
         self.hierarchy(class).find_map(|class| {
             let declared = self.declared_fields(class)?;
-            let mut names = field.names.iter().enumerate();
+            let mut names = field.declared_names().enumerate();
             names.find_map(|(alternative, name)| {
-                let is_it = |it: &&FieldInfo| it.name == *name && it.is_static == field.is_static();
+                let is_it = |it: &&FieldInfo| it.name == name && it.is_static == field.is_static();
                 let offset = declared.iter().find(is_it)?.offset;
                 Some(FoundField {
                     offset,

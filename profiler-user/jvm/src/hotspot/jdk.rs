@@ -130,6 +130,8 @@ pub const JAVA_PACKAGE: &str = "java.";
 pub const JDK_PACKAGES: [&str; 3] = [JAVA_PACKAGE, "jdk.", "sun."];
 /// The native methods of these are part of the VM.
 pub const VM_PACKAGES: [&str; 2] = ["java.lang.", "jdk.internal."];
+/// How the simple names of the classes of `java.lang.reflect.Proxy` start.
+pub const PROXY_PREFIX: &str = "$Proxy";
 pub const CHANNELS_PACKAGE: &str = "sun.nio.ch.";
 
 // Methods that are recognised in stacks, some with their class.
@@ -150,7 +152,7 @@ pub const POLL: &str = "poll";
 pub struct JavaField {
     /// Each of these declares it.
     pub classes: &'static [&'static str],
-    /// Alternatives, which are tried in turn. A static field's are in capitals.
+    /// Alternatives, which are tried in turn. A static field's are in capitals, or start with `static `.
     pub names: &'static [&'static str],
     /// The releases that must have it.
     releases: RangeInclusive<u32>,
@@ -159,10 +161,18 @@ pub struct JavaField {
 
 impl JavaField {
     pub fn is_static(&self) -> bool {
-        self.names[0].starts_with(char::is_uppercase)
+        self.names[0].starts_with(char::is_uppercase) || self.names[0].starts_with(STATIC)
+    }
+
+    /// The names as the class has them.
+    pub fn declared_names(&self) -> impl Iterator<Item = &'static str> {
+        self.names
+            .iter()
+            .map(|name| name.trim_start_matches(STATIC))
     }
 }
 
+const STATIC: &str = "static ";
 const LATEST: u32 = u32::MAX;
 /// From this release, a virtual thread can unmount while another initialises a class (JDK-8369238).
 pub const FIRST_UNMOUNTING_FOR_CLASS_INIT: u32 = 26;
@@ -323,6 +333,9 @@ fields! {
         DOMAIN_SOURCE: ["java.security.ProtectionDomain"] "codesource";
         SOURCE_LOCATION: ["java.security.CodeSource"] "location";
         URL_PATH: ["java.net.URL"] "path";
+        MAIN_CLASS: ["sun.launcher.LauncherHelper"] "static appClass";
+        // HotSpot injects this field.
+        MIRRORED_CLASS: ["java.lang.Class"] "klass";
     }
 }
 
@@ -354,7 +367,9 @@ impl NameRequirement {
 
     pub fn name(self) -> String {
         match self {
-            Self::Field(class, field) => format!("{class}.{}", field.names[0]),
+            Self::Field(class, field) => {
+                format!("{class}.{}", field.names[0].trim_start_matches(STATIC))
+            }
             Self::Class(classes, ..) => classes[0].into(),
         }
     }

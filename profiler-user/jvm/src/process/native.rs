@@ -19,8 +19,12 @@ use super::maps::{Mapping, path_of};
 use super::unwind_tables::{UnwindRule, UnwindTables};
 use super::{MemorySnapshot, Process};
 use crate::arch::{self, FramePosition};
+use crate::model::NativeFrame;
 
 const FRAME_LIMIT: usize = 128;
+const REPORTED_FRAMES: usize = 32;
+/// In bytes. The name of a C++ template can take many thousands.
+const FRAME_NAME_LIMIT: usize = 200;
 const SECTION_LIMIT: u64 = 64 << 20;
 const CACHE_LIMIT: usize = 4096;
 /// A library can be unloaded, and another loaded at its address.
@@ -41,6 +45,15 @@ impl NativeFunction {
     /// A path to the library that works from here, for as long as `self` lives.
     pub fn file(&self) -> Option<PathBuf> {
         self.file.as_ref().map(path_of)
+    }
+
+    fn frame(&self) -> NativeFrame {
+        let cut = |name: &str| name[..name.floor_char_boundary(FRAME_NAME_LIMIT)].into();
+        NativeFrame {
+            library: cut(self.library.rsplit('/').next().unwrap_or_default()),
+            function: self.name.as_deref().map(cut),
+            offset: self.offset,
+        }
     }
 
     pub fn is_in_system_library(&self) -> bool {
@@ -93,6 +106,8 @@ struct NativeCache {
     since: Option<Instant>,
     functions: HashMap<u64, Option<Rc<NativeFunction>>>,
     rules: HashMap<u64, Option<UnwindRule>>,
+    /// By the function's address. Unlike `functions`, these keep no file open.
+    frames: HashMap<u64, Option<NativeFrame>>,
 }
 
 impl NativeCode {
@@ -117,12 +132,50 @@ impl NativeCode {
         stack: &MemorySnapshot,
         java_code: Range<u64>,
     ) -> Option<NativeExit> {
+        self.walk(registers, stack, java_code, |_| ())
+    }
+
+    /// The innermost native frames, as far as they can be unwound.
+    pub fn frames(
+        &self,
+        registers: &Registers,
+        stack: &MemorySnapshot,
+        java_code: Range<u64>,
+    ) -> Vec<NativeFrame> {
+        let mut functions = Vec::new();
+        self.walk(registers, stack, java_code, |function| {
+            functions.push(function)
+        });
+        let named = |address| {
+            let read = || self.read_function(address).map(|function| function.frame());
+            self.cache()
+                .frames
+                .entry(address)
+                .or_insert_with(read)
+                .clone()
+        };
+        functions
+            .into_iter()
+            .take(REPORTED_FRAMES)
+            .map_while(named)
+            .collect()
+    }
+
+    /// Gives `visit` the start of each frame's function.
+    fn walk(
+        &self,
+        registers: &Registers,
+        stack: &MemorySnapshot,
+        java_code: Range<u64>,
+        mut visit: impl FnMut(u64),
+    ) -> Option<NativeExit> {
         let (mut instruction, mut sp, mut fp) = (registers.ip, registers.sp, registers.bp);
         // Frames mostly come in runs from one library, whose tables take megabytes.
         let mut tables = None;
         for _ in 0..FRAME_LIMIT {
             let read = || self.read_rule(instruction, &mut tables);
             let rule = (*self.cache().rules.entry(instruction).or_insert_with(read))?;
+            visit(rule.function);
             sp = if rule.from_bp { fp } else { sp }.checked_add_signed(rule.frame_offset)?;
             if let Some(offset) = rule.saved_bp_offset {
                 fp = stack.word(sp.checked_add_signed(offset)?, 0)?;
@@ -144,6 +197,7 @@ impl NativeCode {
         let mut cache = self.cache.borrow_mut();
         if cache.since.is_none_or(|it| it.elapsed() > CACHE_LIFETIME)
             || cache.rules.len() > CACHE_LIMIT
+            || cache.frames.len() > CACHE_LIMIT
             || cache.functions.len() > CACHE_LIMIT / 32
         {
             *cache = NativeCache {

@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 pub use settings::Settings;
-pub(crate) use values::pid;
+pub(crate) use values::{package, pid};
 
+use crate::analysis::AppPackages;
 use crate::api::{DEFAULT_SOCKET, TcpOptions};
 use crate::engine::{Filters, Patterns};
 use crate::store::StoreOptions;
@@ -27,6 +28,7 @@ pub struct Config {
     pub pids: Vec<u32>,
     pub socket: PathBuf,
     pub jni_probes: bool,
+    pub app_packages: AppPackages,
     pub history: StoreOptions,
     pub metrics_listen: Option<SocketAddr>,
     pub tcp: Option<TcpOptions>,
@@ -111,6 +113,7 @@ impl Config {
             pids: settings.pid,
             socket,
             jni_probes: !settings.no_jni_probes,
+            app_packages: AppPackages(settings.app_package),
             history: StoreOptions {
                 directory,
                 max_bytes: settings.history_max_size.unwrap_or(defaults.max_bytes),

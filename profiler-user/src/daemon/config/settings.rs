@@ -24,6 +24,10 @@ pub struct Settings {
     /// Set no entry probes on native functions
     #[arg(long)]
     pub no_jni_probes: bool,
+    /// Count only this package as the application's; may be repeated
+    #[arg(long, value_name = "PREFIX", value_parser = values::package)]
+    #[serde(deserialize_with = "key::packages")]
+    pub app_package: Vec<String>,
 
     /// Keep history in this folder [default: /var/lib/pinwatch, or PATH.state with --socket PATH]
     #[arg(long, value_name = "DIR", help_heading = HISTORY)]
@@ -102,6 +106,7 @@ impl Settings {
             pid: list(self.pid, below.pid),
             socket: self.socket.or(below.socket),
             no_jni_probes: self.no_jni_probes || below.no_jni_probes,
+            app_package: list(self.app_package, below.app_package),
             state_dir: self.state_dir.or(below.state_dir),
             history_max_size: self.history_max_size.or(below.history_max_size),
             history_max_age: self.history_max_age.or(below.history_max_age),

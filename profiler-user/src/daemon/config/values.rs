@@ -53,6 +53,23 @@ pub(super) fn pattern(text: &str) -> Parsed<String> {
     }
 }
 
+/// People also write a package with a final dot or `.*`.
+pub fn package(text: &str) -> Parsed<String> {
+    let name = text.trim().trim_end_matches(['.', '*']);
+    let is_part = |part: &str| {
+        !part.is_empty()
+            && part
+                .chars()
+                .all(|it| it.is_alphanumeric() || "_$".contains(it))
+    };
+    match name.split('.').all(is_part) {
+        true => Ok(name.to_owned()),
+        false => Err(
+            "give one Java package or class, such as \"com.shop\", and repeat the flag or use a list for more",
+        ),
+    }
+}
+
 /// Reads a key with its flag's parser.
 fn one<'de, D: Deserializer<'de>, T>(
     from: D,
@@ -112,6 +129,10 @@ pub(super) mod key {
 
     pub fn pids<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u32>, D::Error> {
         many(from, super::pid)
+    }
+
+    pub fn packages<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+        many(from, super::package)
     }
 
     pub fn patterns<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {

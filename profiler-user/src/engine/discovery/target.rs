@@ -121,6 +121,7 @@ pub(super) fn identify(process: &Process) -> Jvm {
             .map(|uid| user_name(uid).unwrap_or_else(|| uid.to_string())),
         unit: from_cgroup(Cgroup::unit),
         container_id: from_cgroup(Cgroup::container_id),
+        host: Some(rustix::system::uname().nodename().to_string_lossy().into()),
         start_time: process.start_time(),
         ..Jvm::default()
     }

@@ -1,6 +1,6 @@
 //! Reads a running JVM: the Java side from HotSpot's structures, and the system side from `/proc`.
 
-use std::cell::{Cell, LazyCell};
+use std::cell::{Cell, LazyCell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -11,16 +11,21 @@ use pinwatch_ebpf::abi::{
 use pinwatch_ebpf::carrier_clock::state;
 use pinwatch_ebpf::syscall;
 
-use super::syscall::describe;
+use super::syscall::{describe, endpoint};
 use crate::engine::clock::{Clock, MILLISECOND, SystemClock};
 use crate::engine::watcher::{DecodedSleep, HaltReading, Inspection, TargetJvm, ThreadReading};
 use crate::hotspot::{DecodeContext, OsThread, Vm, WaitQuery};
-use crate::model::{Blocking, CpuActivity, HaltKind, NativeCall, Pool, Stack, Throttling, Waits};
-use crate::process::{MemorySnapshot, NativeCode, Process};
+use crate::model::{
+    Blocking, CpuActivity, Endpoint, HaltKind, NativeCall, SchedulerReading, Stack, Throttling,
+    Waits,
+};
+use crate::process::{MappedFiles, MemorySnapshot, NativeCode, Process};
 
 /// An object's address from a capture this recent still leads to that object: Shenandoah needs
 /// three pauses and two passes over the heap before it reuses the place.
 const RECENT_NS: u64 = 2 * MILLISECOND;
+/// After this long, a page fault's file may have been unmapped and another mapped in its place.
+const SAME_MAPPING_NS: u64 = 5 * MILLISECOND;
 
 pub struct LiveJvm<'a> {
     pub process: &'a Rc<Process>,
@@ -28,6 +33,7 @@ pub struct LiveJvm<'a> {
     pub native: &'a NativeCode,
     /// When the cached methods were last checked against class unloading.
     pub revalidated_ns: Cell<u64>,
+    pub mapped_files: RefCell<MappedFiles>,
 }
 
 impl TargetJvm for LiveJvm<'_> {
@@ -81,6 +87,7 @@ impl TargetJvm for LiveJvm<'_> {
                 self.process
                     .descriptor_path(header.tid, registers.arguments[0] as u32, None);
             call.path = path.filter(|path| !path.starts_with("socket:"));
+            decoded.hold.endpoint = endpoint(call, &registers);
         }
         Some(decoded)
     }
@@ -99,8 +106,12 @@ impl TargetJvm for LiveJvm<'_> {
         self.process.throttling()
     }
 
-    fn scheduler(&self) -> Option<(Pool, u64)> {
+    fn scheduler(&self) -> Option<SchedulerReading> {
         self.vm.scheduler()
+    }
+
+    fn polled_socket(&self, java_thread: u64) -> Option<Endpoint> {
+        self.vm.polled_socket(self.process, java_thread)
     }
 
     fn carrier_name(&self, java_thread: u64) -> Option<String> {
@@ -180,6 +191,18 @@ impl LiveJvm<'_> {
         let decoded = self.vm.decode(&sleep, memory, &context)?;
         let mut hold = decoded.hold;
         hold.syscall = describe(self.process, &sleep, memory);
+        hold.endpoint = match (&hold.syscall, hold.blocking, sleep.registers.arguments[0]) {
+            (Some(call), ..) => endpoint(call, &sleep.registers),
+            (None, Blocking::PageFault, address @ 1..) => {
+                let path = self
+                    .mapped_files
+                    .borrow_mut()
+                    .path_at(self.process, address);
+                path.filter(|_| age_ns() < SAME_MAPPING_NS)
+                    .map(|path| Endpoint::of_path(path, None))
+            }
+            _ => None,
+        };
         let is_outside_jdk = hold.blocking == Blocking::Downcall
             || hold.stack.frames.first().is_some_and(|frame| !frame.jdk);
         let function = decoded
@@ -193,6 +216,11 @@ impl LiveJvm<'_> {
             start_monotonic_ns: None,
             calls: None,
             blocked_calls: None,
+            frames: self.native.frames(
+                &sleep.registers,
+                memory,
+                layout.code_start..layout.code_end,
+            ),
         });
         Some(DecodedSleep {
             sleep,

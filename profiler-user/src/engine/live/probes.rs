@@ -1,5 +1,6 @@
 //! One JVM's part of the probes that are loaded in the kernel.
 
+use std::any::Any;
 use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -52,6 +53,13 @@ impl JvmProbes for LiveProbes<'_> {
         (self.flush)();
     }
 
+    fn probe_page_faults(&self) -> Option<Box<dyn Any>> {
+        let probe = self.probes.probe_page_faults();
+        let complain =
+            |error: &_| tracing::info!("the files behind page faults are not named: {error}");
+        Some(Box::new(probe.inspect_err(complain).ok()?))
+    }
+
     fn probe_entry(&self, address: u64) -> Option<Box<dyn EntryProbe>> {
         let function = self
             .native?
@@ -100,6 +108,10 @@ impl JvmProbes for NoProbes {
     }
 
     fn flush(&self) {}
+
+    fn probe_page_faults(&self) -> Option<Box<dyn Any>> {
+        None
+    }
 
     fn probe_entry(&self, _: u64) -> Option<Box<dyn EntryProbe>> {
         None

@@ -2,10 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use pinwatch_ebpf::abi::{Descriptor, Sleep};
+use pinwatch_ebpf::abi::{Descriptor, Registers, Sleep};
 use pinwatch_ebpf::syscall;
 
-use crate::model::{Futex, Syscall};
+use crate::model::{Endpoint, EndpointKind, Futex, Syscall};
 use crate::process::{MemorySnapshot, Process};
 
 /// `None` for a sleep outside any system call, as in a page fault.
@@ -35,6 +35,18 @@ pub fn describe(process: &Process, sleep: &Sleep, memory: &MemorySnapshot) -> Op
         path: syscall::path_argument(registers).map_or_else(open_file, |path| memory.string(path)),
         peer: peer(descriptor).map(|peer| peer.to_string()),
     })
+}
+
+/// The socket, pipe or file that a call is on.
+pub fn endpoint(call: &Syscall, registers: &Registers) -> Option<Endpoint> {
+    let descriptor =
+        syscall::takes_descriptor(registers.syscall).then_some(registers.arguments[0] as u32);
+    let socket = call.peer.clone().map(|name| Endpoint {
+        kind: EndpointKind::Socket,
+        name,
+        descriptor,
+    });
+    socket.or_else(|| Some(Endpoint::of_path(call.path.clone()?, descriptor)))
 }
 
 /// A socket that is not connected has port zero.

@@ -1,6 +1,7 @@
 //! All that a watcher knows of the world: the probes, the JVM, the time and its clients.
 //! `engine::live` implements the two traits for a real JVM, and the tests simulate one.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -13,7 +14,9 @@ use crate::engine::focus::FocusTable;
 use crate::engine::inbox::Inbox;
 use crate::engine::stall_monitor::StallMonitor;
 use crate::hotspot::WaitQuery;
-use crate::model::{CpuActivity, Event, HaltKind, Hold, Pool, Stack, Throttling, Waits};
+use crate::model::{
+    CpuActivity, Endpoint, Event, HaltKind, Hold, SchedulerReading, Stack, Throttling, Waits,
+};
 use crate::process::MemorySnapshot;
 
 /// One JVM's entries in the probes' maps. They are ahead of the records in the inbox.
@@ -35,6 +38,9 @@ pub trait JvmProbes {
 
     /// Starts to attach a uprobe to a native function. `None` if that function may have none.
     fn probe_entry(&self, function: u64) -> Option<Box<dyn EntryProbe>>;
+
+    /// Makes the probes note the address of each page fault, until the result is dropped.
+    fn probe_page_faults(&self) -> Option<Box<dyn Any>>;
 }
 
 /// Detaches when it is dropped.
@@ -79,8 +85,10 @@ pub trait TargetJvm {
     /// The running totals of the JVM's CPU quota.
     fn throttling(&self) -> Option<Throttling>;
 
-    /// The JDK's scheduler, and how many virtual threads are in its queues.
-    fn scheduler(&self) -> Option<(Pool, u64)>;
+    fn scheduler(&self) -> Option<SchedulerReading>;
+
+    /// The socket for which a carrier's virtual thread is parked in the JDK's poller.
+    fn polled_socket(&self, java_thread: u64) -> Option<Endpoint>;
 
     fn carrier_name(&self, java_thread: u64) -> Option<String>;
 

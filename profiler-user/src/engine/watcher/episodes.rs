@@ -255,6 +255,12 @@ impl OpenEpisodes {
                 hold.virtual_thread?;
             }
             let refined = tracker.status(status.tid)?;
+            if refined.needs_endpoint
+                && let Some(socket) = env.jvm.polled_socket(plan.latest_sleep.java_thread)
+                && is_still_held(env, status)
+            {
+                tracker.set_endpoint(status.tid, socket);
+            }
             if let Some(thread) = refined
                 .virtual_thread
                 .filter(|_| refined.waits_for_something)

@@ -12,6 +12,7 @@ mod episodes;
 mod halts;
 mod missed_holds;
 mod occupancy;
+mod page_faults;
 mod run_queue;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,7 @@ pub use self::halts::HaltReading;
 use self::halts::HaltTracker;
 use self::missed_holds::{LongHoldScanner, hold_ended_by, read_hold};
 use self::occupancy::OccupancySampler;
+use self::page_faults::PageFaultWatch;
 use super::clock::MILLISECOND;
 use super::cpu_budget::Priority;
 use super::focus::Demand;
@@ -52,6 +54,7 @@ pub struct Watcher<'a> {
     episodes: OpenEpisodes,
     occupancy: OccupancySampler,
     entry_probes: EntryProbes,
+    page_faults: PageFaultWatch,
     deadlocks: DeadlockDetector,
     halts: HaltTracker,
     long_holds: LongHoldScanner,
@@ -73,6 +76,7 @@ impl<'a> Watcher<'a> {
             episodes: OpenEpisodes::new(Tracker::new(env.pid, env.ids.clone())),
             occupancy: OccupancySampler::default(),
             entry_probes: EntryProbes::new(env.now_ns()),
+            page_faults: PageFaultWatch::default(),
             deadlocks: DeadlockDetector::default(),
             halts: HaltTracker::default(),
             long_holds: LongHoldScanner::default(),
@@ -110,6 +114,7 @@ impl<'a> Watcher<'a> {
         let spaced = [
             self.wants_tick.then_some(0),
             self.entry_probes.due_ns(),
+            self.page_faults.due_ns(),
             self.episodes.due_ns(),
             self.deadlocks.due_ns,
             self.long_holds.due_ns(),
@@ -213,6 +218,7 @@ impl<'a> Watcher<'a> {
             .tracker
             .set_long_hold(self.occupancy.control.long_hold_ns);
         self.entry_probes.note(self.env, &mut decoded);
+        self.page_faults.note(self.env, &decoded.hold);
         self.episodes.sleep(decoded);
     }
 
@@ -248,6 +254,7 @@ impl<'a> Watcher<'a> {
         self.episodes.review(env, &self.occupancy.control, false);
         self.publish_episodes();
         self.entry_probes.review(demand, env.now_ns());
+        self.page_faults.review(now_ns);
         // A hold from before the attach, which has sequence 0, may be of any age.
         let has_waited_long = |status: &EpisodeStatus| {
             status.waits_for_something && (status.announced || status.sequence == 0)

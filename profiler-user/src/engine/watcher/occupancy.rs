@@ -180,11 +180,11 @@ impl OccupancySampler {
 
     /// When [`Self::review`] or [`Self::snapshot`] is next due.
     pub fn due_ns(&self) -> u64 {
-        if (self.was_idle || self.has_time_to_spare) && !self.wants_short_windows {
-            return self.window_end_ns();
-        }
-        self.window_end_ns()
-            .min(self.queue.covered_ns + self.window_ns() / QUEUE_READINGS)
+        let is_calm = (self.was_idle || self.has_time_to_spare) && !self.wants_short_windows;
+        let usual_ns =
+            (!is_calm).then(|| self.queue.covered_ns + self.window_ns() / QUEUE_READINGS);
+        let readings = [usual_ns, self.queue.due_ns()].into_iter().flatten();
+        readings.fold(self.window_end_ns(), u64::min)
     }
 
     pub fn review(&mut self, env: &Environment<'_>, now_ns: u64) {
@@ -194,8 +194,12 @@ impl OccupancySampler {
     }
 
     fn read_queue(&mut self, env: &Environment<'_>, now_ns: u64) {
-        self.queue
-            .add(env.jvm.scheduler(), self.has_no_scheduler(env), now_ns);
+        self.queue.add(
+            env.jvm.scheduler(),
+            self.has_no_scheduler(env),
+            self.wants_short_windows,
+            now_ns,
+        );
         self.configure_probes(env);
     }
 
@@ -287,6 +291,7 @@ impl OccupancySampler {
             carriers: totals.carriers,
             pool,
             queue: mem::take(&mut self.queue.totals),
+            carrier_waits: self.queue.take_waits(end_ns),
             sites: totals.sites,
             cpu_sites: totals.cpu_sites,
             uncaptured: uncaptured_count,

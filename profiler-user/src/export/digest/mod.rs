@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 pub(super) use symbols::{StackId, Symbols};
 pub(super) use timeline::{STATES, Span, Timeline};
 
-use crate::analysis::{JvmObserver, JvmTable, LongRunSummary};
+use crate::analysis::{AppPackages, JvmObserver, JvmTable, LongRunSummary};
 use crate::model::{
     Cause, Diagnosis, Episode, Event, Frame, Link, Note, Occupancy, Recorded, ThreadState,
 };
@@ -71,6 +71,7 @@ impl WallState {
 pub struct Digester {
     symbols: Symbols,
     builders: JvmTable<JvmReportBuilder>,
+    app_packages: AppPackages,
 }
 
 struct JvmReportBuilder {
@@ -101,21 +102,34 @@ impl JvmObserver for JvmReportBuilder {
 }
 
 impl Digester {
+    pub fn new(app_packages: AppPackages) -> Self {
+        Self {
+            app_packages,
+            ..Self::default()
+        }
+    }
+
     pub fn add(&mut self, item: Recorded) {
         match item {
-            Recorded::Event(event) => {
+            Recorded::Event(mut event) => {
+                self.app_packages.mark(&mut event);
                 if let Event::Occupancy(window) = &event {
                     self.add_window(window);
                 }
                 self.builders.observe(&event);
             }
             Recorded::Episode(episode, stack) => {
-                let stack = self.symbols.stack(&stack);
+                let stack = self.symbols.stack(&self.app_packages.marked(&stack));
                 self.add_episode(*episode, stack);
             }
             Recorded::Diagnosis(diagnosis) => {
                 let builder = self.builders.get(diagnosis.jvm.pid);
-                builder.diagnosis = Some(*diagnosis);
+                if self.app_packages.0.is_empty() {
+                    builder.diagnosis = Some(*diagnosis);
+                } else if let Some(census) = diagnosis.census {
+                    // The stored sentences name other frames, so the windows are judged again.
+                    builder.summary.state.add_census(census);
+                }
             }
         }
     }
@@ -231,12 +245,13 @@ impl Digest {
 /// What the thread waited for, in a few words.
 fn target(episode: &Episode) -> Option<String> {
     let syscall = episode.syscall.as_ref();
-    episode
-        .waits_for
-        .clone()
-        .map(|mut resource| {
-            resource.address = None;
-            wording::resource(&resource)
+    let endpoint = episode.endpoint.as_ref().map(wording::stalls::endpoint);
+    endpoint
+        .or_else(|| {
+            episode.waits_for.clone().map(|mut resource| {
+                resource.address = None;
+                wording::resource(&resource)
+            })
         })
         .or_else(|| syscall.and_then(|call| call.path.clone().or(call.peer.clone())))
         .or_else(|| episode.native_call.as_ref()?.function.clone())

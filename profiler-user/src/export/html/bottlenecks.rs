@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::sites::{frames, place};
+use super::sites::{frames, place, rows};
 use crate::model::{Bottleneck, Diagnosis};
 use crate::wording::{escape, stalls};
 
@@ -28,7 +28,7 @@ pub(super) fn section(diagnosis: &Diagnosis) -> Markup {
 
 fn explanation(bottleneck: &Bottleneck) -> Markup {
     html! {
-        p.advice { b { "Fix. " } (stalls::advice(bottleneck.kind)) }
+        (rows(&[("Fix", stalls::advice(bottleneck.kind).into())]))
         (frames(&bottleneck.stack))
         @if let Some(endpoint) = &bottleneck.endpoint { p { "Behind " (escape(&stalls::endpoint(endpoint))) } }
         @for (rank, holder) in bottleneck.holders.iter().enumerate() {

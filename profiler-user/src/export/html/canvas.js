@@ -31,9 +31,27 @@ function keepDrawn(element, draw) {
       if (width > 0) draw(width);
     });
   };
+  // Also at once, for a page that is captured before its first frame.
+  queueMicrotask(() => (width = element.clientWidth) > 0 && draw(width));
   new ResizeObserver(() => element.clientWidth === width || request()).observe(element);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", request);
   return request;
+}
+
+/** Scrolls a chart's box until the row at `top` is in it. */
+function reveal(section, top, height) {
+  const box = section.querySelector(".scroller");
+  box.scrollTop = Math.max(top + height - box.clientHeight, Math.min(box.scrollTop, top));
+}
+
+/** Calls the function that `actions` has for a key, if any, in place of the browser's own. */
+function onKeys(target, actions) {
+  target.addEventListener("keydown", (event) => {
+    const action = actions[`${event.shiftKey && event.key.length > 1 ? "Shift+" : ""}${event.key}`];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    action();
+  });
 }
 
 /** Drops the start of a text that is too wide, since names differ at their ends. */

@@ -48,7 +48,7 @@ pub(super) fn section(links: &[Link]) -> Markup {
                             title { (escape(&node.lines.join(" "))) }
                             rect width=(WIDTH) height=(HEIGHT) rx="8" {}
                             @for (index, line) in node.lines.iter().enumerate() {
-                                text x="14" y=(21 + 18 * index) { (escape(&format!("{line:.LINE_CHARACTERS$}"))) }
+                                text x="14" y=(21 + 18 * index) { (escape(&shortened(line))) }
                             }
                         }
                     }
@@ -57,8 +57,9 @@ pub(super) fn section(links: &[Link]) -> Markup {
                     p.hint { "And " (rest) " more groups of threads, which the JSON report lists." }
                 }
                 @for link in groups.iter().take(MAX_GROUPS).map(|group| group[0]) {
-                    @if let Some(stack) = &link.waiter.stack {
-                        details { summary { (escape(&phrases::link(link))) } (sites::frames(stack)) }
+                    details {
+                        summary { (escape(&phrases::link(link))) }
+                        @if let Some(stack) = &link.waiter.stack { (sites::frames(stack)) }
                     }
                 }
             }
@@ -155,6 +156,17 @@ fn node(group: &[&Link]) -> Node {
         class: if is_mounted { "mounted" } else { "thread" },
         lines: std::array::from_fn(|_| lines.next().unwrap_or_default()),
     }
+}
+
+/// Drops the middle, since threads' names differ at their ends.
+fn shortened(line: &str) -> String {
+    const START: usize = 20;
+    let length = line.chars().count();
+    if length <= LINE_CHARACTERS {
+        return line.into();
+    }
+    let end = line.chars().skip(length + START + 1 - LINE_CHARACTERS);
+    line.chars().take(START).chain(['…']).chain(end).collect()
 }
 
 fn top(row: usize) -> usize {

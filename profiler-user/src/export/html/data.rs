@@ -30,7 +30,7 @@ pub(super) fn pack(symbols: &Symbols, reports: &[JvmReport]) -> io::Result<Strin
             phrases::position(frame),
             phrases::marks(frame),
         ];
-        (texts.map(safe), frame.jdk)
+        (texts.map(safe), frame.jdk, frame.app)
     });
     let stacks = symbols
         .stacks

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use crate::export::brief::site_rows;
 use crate::export::selection;
 use crate::model::{Diagnosis, Frame, HeldSite, Stack};
 use crate::wording::{self, counted, duration, escape, number, percent, phrases};
@@ -35,15 +36,19 @@ pub(super) fn held(diagnosis: &Diagnosis) -> Markup {
     }
 }
 
+pub(super) fn rows(rows: &[(&str, String)]) -> Markup {
+    html! {
+        @if !rows.is_empty() {
+            dl.advice { @for (label, text) in rows { dt { (label) } dd class=(label.to_lowercase().replace(' ', "-")) { (escape(text)) } } }
+        }
+    }
+}
+
 fn explanation(site: &HeldSite) -> Markup {
     html! {
-        p.advice {
-            @if let Some(fix) = &site.library_fix {
-                b { "Upgrade. " }
-                (escape(&wording::library_fix(fix)))
-                br;
-            }
-            b { "Fix. " } (escape(&site.advice))
+        (rows(&site_rows(site)))
+        @if let Some(call) = site.native_call.as_ref().filter(|call| !call.frames.is_empty()) {
+            ol.native { @for frame in &call.frames { li { (escape(&phrases::native_frame(frame))) } } }
         }
         (frames(&site.stack))
         @if let Some(owner) = &site.owner {
@@ -107,9 +112,9 @@ pub(super) fn frames(frames: &Stack) -> Markup {
         ol.stack {
             @for frame in selection::shown(frames) {
                 @let marks = phrases::marks(frame);
-                li.jdk[frame.jdk].guilty[!marks.is_empty()] { (escape(&phrases::position(frame))) b { (escape(&marks)) } }
+                li.jdk[frame.jdk].app[frame.app].guilty[!marks.is_empty()] { (escape(&phrases::position(frame))) b { (escape(&marks)) } }
             }
-            @if let Some(gap) = frames.gap { li.jdk { "Incomplete: " (phrases::gap_reason(gap)) } }
+            @if let Some(gap) = frames.gap { li.gap { "Incomplete: " (phrases::gap_reason(gap)) } }
         }
     }
 }

@@ -57,6 +57,15 @@ class Timeline {
     for (const button of this.section.querySelectorAll("[data-zoom]")) {
       button.onclick = () => this.zoom(Number(button.dataset.zoom), (this.from + this.to) / 2);
     }
+    const move = (part) => () => this.show(this.from + part * (this.to - this.from), this.to - this.from);
+    const zoom = (factor) => () => this.zoom(factor, this.isPickedInView() ? this.field(this.picked, START) : (this.from + this.to) / 2);
+    onKeys(this.section.querySelector(".lanes"), {
+      ArrowLeft: () => this.step(-1, 0), ArrowRight: () => this.step(1, 0), Enter: () => this.step(0, 0),
+      ArrowUp: () => this.step(0, -1), ArrowDown: () => this.step(0, 1),
+      "Shift+ArrowLeft": move(-0.25), "Shift+ArrowRight": move(0.25),
+      "+": zoom(0.5), "=": zoom(0.5), "-": zoom(2), Home: zoom(Infinity),
+    });
+    document.addEventListener("keydown", (event) => event.key === "Escape" && this.select(undefined));
     for (const canvas of this.section.querySelectorAll("canvas")) {
       canvas.addEventListener("wheel", (event) => {
         const [length, sideways] = [this.to - this.from, event.shiftKey ? event.deltaX + event.deltaY : event.deltaX];
@@ -80,7 +89,7 @@ class Timeline {
         const [left, right] = [this.drag[0], event.offsetX].sort((one, other) => one - other);
         this.drag = null;
         if (right - left > 4) this.show(this.time(left), this.time(right) - this.time(left));
-        else if (canvas.className === "lanes") this.pick(Math.floor(event.offsetY / this.laneHeight), event.offsetX);
+        else if (canvas.className === "lanes" && event.offsetX >= GUTTER) this.pick(Math.floor(event.offsetY / this.laneHeight), event.offsetX);
         this.redraw();
       };
     }
@@ -92,8 +101,31 @@ class Timeline {
     const next = search(first, last, (span) => this.field(span, START) > time);
     const distance = (span) => Math.max(0, this.field(span, START) - time, time - this.endOf(span));
     const near = [next - 1, next].filter((span) => span >= first && span < last && distance(span) <= this.time(x + 4) - time);
-    this.picked = near.sort((one, other) => distance(one) - distance(other))[0];
-    this.onPick(this, this.picked);
+    this.select(near.sort((one, other) => distance(one) - distance(other))[0]);
+  }
+
+  select(span) {
+    this.picked = span;
+    this.onPick(this, span);
+    this.redraw();
+  }
+
+  isPickedInView() {
+    return this.picked !== undefined && this.endOf(this.picked) >= this.from && this.field(this.picked, START) <= this.to;
+  }
+
+  /** Goes to the next episode `along` its lane, or to the nearest in the next lane `across` that has any. */
+  step(along, across) {
+    const isNew = !this.isPickedInView();
+    const [time, direction] = isNew ? [this.from, 1] : [this.field(this.picked, START), across];
+    let lane = isNew ? 0 : this.field(this.picked, LANE) + across;
+    while (direction && lane in this.lanes && this.firstOfLane[lane] === this.firstOfLane[lane + 1]) lane += direction;
+    if (!(lane in this.lanes)) return;
+    const [first, last] = [this.firstOfLane[lane], this.firstOfLane[lane + 1] - 1];
+    const span = direction ? search(first, last, (other) => this.endOf(other) >= time) : Math.max(first, Math.min(last, this.picked + along));
+    this.select(span);
+    if (!this.isPickedInView()) this.show(this.field(span, START) - (this.to - this.from) / 2, this.to - this.from);
+    reveal(this.section, lane * this.laneHeight, this.laneHeight);
   }
 
   draw(width) {
@@ -123,7 +155,7 @@ class Timeline {
         });
       }
     }
-    if (this.picked !== undefined && this.endOf(this.picked) >= this.from && this.field(this.picked, START) <= this.to) {
+    if (this.isPickedInView()) {
       const left = this.x(this.field(this.picked, START));
       Object.assign(lanes, { strokeStyle: colour("ink"), lineWidth: 2 });
       lanes.strokeRect(left, this.field(this.picked, LANE) * this.laneHeight + 1, this.x(this.endOf(this.picked)) - left, barHeight - 2);

@@ -81,7 +81,7 @@ fn unknown_values_are_null() {
             "began_before_attach": false, "fixed_by_jdk24": null, "compensated": null,
             "carrier": {"tid": 4730, "name": null}, "virtual_thread": null,
             "waits_for": null, "owner": null, "first_waiter": null, "wait_chain": [],
-            "syscall": null, "native_call": null,
+            "syscall": null, "native_call": null, "endpoint": null,
             "stack": [], "stack_complete": false, "stack_gap": "not_captured",
         })
     );
@@ -100,6 +100,7 @@ fn an_episode_with_every_field() {
         "library": "/opt/shop/libcodec.so", "function": "Java_com_shop_Codec_decode",
         "offset": 4409, "start_monotonic_ns": 80_233_000_000_u64,
         "calls": 12000, "blocked_calls": 360,
+        "frames": [{"library": "libc.so.6", "function": "read", "offset": 1_016_464}],
     });
     let frame = json!({
         "class": "com.shop.Codec", "method": "decode", "file": "Codec.java", "line": null,
@@ -118,6 +119,7 @@ fn an_episode_with_every_field() {
             "virtual_thread": {"id": 29, "name": "request-3"},
             "waits_for": lock(), "owner": owner(), "first_waiter": waiter(), "wait_chain": links(),
             "syscall": syscall, "native_call": native_call,
+            "endpoint": {"kind": "file", "name": "/var/spool/orders", "descriptor": 9},
             "stack": [frame], "stack_complete": false, "stack_gap": "depth_limit",
         })
     );
@@ -151,7 +153,7 @@ fn hostile_names_are_harmless_and_read_back_unchanged() {
     let text = String::from_utf8(out).unwrap();
     assert_eq!(
         text.trim_end(),
-        r#"{"pid":4711,"java_version":"21.0.10","main":"\"\\\n\u001b\u007f\u009b\u202e\u2028线程","user":null,"unit":null,"container_id":null,"start_time":null,"refusal":null}"#
+        r#"{"pid":4711,"java_version":"21.0.10","main":"\"\\\n\u001b\u007f\u009b\u202e\u2028线程","user":null,"unit":null,"container_id":null,"start_time":null,"refusal":null,"host":null}"#
     );
     assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["main"], main);
 }

@@ -2,7 +2,7 @@
 
 use super::page::TextPage;
 use super::stack;
-use crate::model::{Ending, Episode, Futex, FutexOutcome, NativeCall, Syscall};
+use crate::model::{Ending, Episode, Futex, FutexOutcome, Syscall};
 use crate::wording::{self, phrases};
 
 pub(super) fn summary(episode: &Episode, was_open: bool, site: u64) -> String {
@@ -68,7 +68,16 @@ pub(super) fn write_wait(page: &mut TextPage, episode: &Episode, owner_stack_sho
 /// Where the carrier slept, below Java.
 pub(super) fn write_calls(page: &mut TextPage, episode: &Episode) {
     if let Some(call) = &episode.native_call {
-        detail(page, "native call", &native_call(call));
+        detail(page, "native call", &phrases::native_call(call));
+        stack::write_native(page, 2, Some(call));
+    }
+    // A system call names its own.
+    let is_named = episode
+        .syscall
+        .as_ref()
+        .is_some_and(|call| call.path.is_some() || call.peer.is_some());
+    if let Some(endpoint) = episode.endpoint.as_ref().filter(|_| !is_named) {
+        detail(page, "waits on", &wording::stalls::endpoint(endpoint));
     }
     if let Some(call) = &episode.syscall {
         detail(page, "syscall", &syscall(call));
@@ -93,17 +102,6 @@ pub(super) fn write_outlook(page: &mut TextPage, episode: &Episode) {
 
 fn detail(page: &mut TextPage, label: &str, text: &str) {
     page.line(1, format!("{label}: {text}"));
-}
-
-fn native_call(call: &NativeCall) -> String {
-    let mut text = match &call.function {
-        Some(function) => format!("{function} in {}", call.library),
-        None => format!("{}+{:#x}", call.library, call.offset),
-    };
-    if let (Some(blocked), Some(calls)) = (call.blocked_calls, call.calls) {
-        text += &format!(", {blocked} of {calls} calls blocked");
-    }
-    text
 }
 
 fn syscall(call: &Syscall) -> String {

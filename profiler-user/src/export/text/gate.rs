@@ -38,18 +38,39 @@ pub fn write_gate_result(out: &mut impl Write, result: &GateResult) -> io::Resul
     if listed < result.sites.len() {
         page.line(1, format!("... and {} more", result.sites.len() - listed));
     }
-    for site in &result.allowed {
-        let total = duration(site.total_ns);
-        page.wrap("Excused: ", format!("{}, {total}", site_title(site)));
+    for (label, sites) in [
+        ("Excused: ", &result.allowed),
+        ("As in the baseline: ", &result.known),
+        ("Once for each class: ", &result.class_preparation),
+    ] {
+        // A cold start can prepare classes at hundreds of sites.
+        let limit = if std::ptr::eq(sites, &result.class_preparation) {
+            LISTED_SITES
+        } else {
+            usize::MAX
+        };
+        for site in sites.iter().take(limit) {
+            page.wrap(
+                label,
+                format!("{}, {}", site_title(site), duration(site.total_ns)),
+            );
+        }
+        if let more @ 1.. = sites.len().saturating_sub(limit) {
+            page.line(1, format!("... and {more} more"));
+        }
+        listed += sites.len();
     }
-    if listed + result.allowed.len() != 0 {
+    if listed != 0 {
         page.separate();
     }
 
     page.line(0, format!("pinwatch: {}", wording::gate_outcome(result)));
+    let unsaid = result.breaches().count().saturating_sub(LISTED_SITES);
     let sentences = result
         .breaches()
+        .take(LISTED_SITES)
         .map(ToString::to_string)
+        .chain((unsaid != 0).then(|| format!("... and {unsaid} more")))
         .chain(wording::uncertainties(result))
         .chain(result.remarks.iter().map(ToString::to_string));
     for sentence in sentences {

@@ -9,7 +9,7 @@ use super::page::TextPage;
 use crate::model::{
     HistoryFilter, HistorySummary, IncidentEnding, JvmTotals, StoredDiagnosis, StoredIncident,
 };
-use crate::wording::{counted, duration, percent, phrases, timestamp};
+use crate::wording::{counted, duration, harm, percent, phrases, timestamp};
 
 const FULL_DIAGNOSES: usize = 3;
 const LISTED_SITES: usize = 8;
@@ -181,6 +181,9 @@ fn jvm_totals(page: &mut TextPage, totals: &JvmTotals) {
         text +=
             " Earlier totals were dropped to keep the history within its size, and are unknown.";
     }
+    if let Some(wait) = &totals.carrier_wait {
+        text += &format!(" The wait for a carrier was {}.", harm::wait_figures(wait));
+    }
     if totals.gaps != 0 {
         let restarts = counted(totals.gaps.into(), "restart", "restarts");
         text += &format!(
@@ -268,6 +271,7 @@ mod tests {
     #[test]
     fn totals_that_were_dropped_do_not_read_as_no_holds() {
         let totals = JvmTotals {
+            carrier_wait: None,
             jvm: samples::jvm(),
             start_time: samples::time(),
             end_time: samples::time(),

@@ -48,6 +48,14 @@ impl TextPage {
         }
     }
 
+    /// A label and its text, with the texts of several such rows in one column.
+    pub(super) fn row(&mut self, depth: usize, label: &str, text: &str) {
+        self.wrap(
+            &format!("{}{:10}", "    ".repeat(depth), format!("{label}:")),
+            text,
+        );
+    }
+
     pub(super) fn bullet(&mut self, text: impl AsRef<str>) {
         self.wrap("  - ", text);
     }

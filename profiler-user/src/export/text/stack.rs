@@ -2,8 +2,8 @@
 
 use super::page::{TextPage, WIDTH};
 use crate::export::selection::shown;
-use crate::model::Stack;
-use crate::wording::phrases::{gap_reason, marks, position};
+use crate::model::{NativeCall, Stack};
+use crate::wording::phrases::{gap_reason, marks, native_frame, position};
 use crate::wording::{full_place, short_class};
 
 const KEPT_CALLERS: usize = 4;
@@ -57,6 +57,13 @@ pub(super) fn write_trimmed(page: &mut TextPage, depth: usize, stack: &Stack) {
         page.line(depth, format!("... {skipped} more"));
     } else {
         write_gap(page, depth, stack);
+    }
+}
+
+/// The C frames, which go above the Java ones.
+pub(super) fn write_native(page: &mut TextPage, depth: usize, call: Option<&NativeCall>) {
+    for frame in call.iter().flat_map(|call| &call.frames) {
+        page.line(depth, format!("at {}", native_frame(frame)));
     }
 }
 

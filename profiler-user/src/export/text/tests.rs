@@ -148,6 +148,7 @@ fn everything_known_and_nothing_known() {
         #28 (platform) waits for ReentrantLock@3bfb0e3d, held by #21
         #21 "loader" (virtual, unmounted, ready to run) needs a carrier
     native call: Java_com_shop_Codec_decode in /opt/shop/libcodec.so, 360 of 12000 calls blocked
+        at read in libc.so.6
     syscall: futex on 0x7f0000001000, woken by #21 "loader", file /var/spool/orders, peer 192.0.2.7:5432
     other causes: monitor_held
     JDK 24+: does not fix this pin
@@ -296,6 +297,7 @@ fn a_name_that_looks_like_a_mark_does_not_make_a_frame_guilty() {
 #[test]
 fn the_list_says_why_a_jvm_cannot_be_watched() {
     let refused = Jvm {
+        host: None,
         legacy_locking: false,
         pid: 812,
         java_version: None,

@@ -132,6 +132,7 @@ pub fn window(held_ms: &[u64], queued: u64) -> Occupancy {
     let episodes = held_ms.iter().sum::<u64>() / 10;
     let site = (episodes != 0).then(|| site_total(&samples::episode(), episodes, 10));
     Occupancy {
+        carrier_waits: Default::default(),
         missed_carriers: 0,
         lacks_cpu_samples: false,
         halt: None,
@@ -165,6 +166,7 @@ pub fn site_total(episode: &Episode, count: u64, each_ms: u64) -> SiteTotal {
     let mut durations = Durations::default();
     durations.record(each_ms * MILLISECOND, count);
     SiteTotal {
+        target: None,
         site: Site::of(episode).into(),
         started: count,
         carried: 0,

@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 use super::cells::{self, Lines};
 use super::glyphs;
 use crate::top::state::{JvmScreen, MAX_SLICES, SLICE_NS, Scroll, SliceActivity, Slices};
+use crate::wording::harm::wait_time;
 
 const LABEL_WIDTH: usize = 10;
 const VALUE_WIDTH: usize = 6;
@@ -75,13 +76,17 @@ impl<'a> Lanes<'a> {
     }
 
     fn heading(&self) -> Line<'static> {
-        let title = match self.view.diagnosis.pool {
+        let mut title = match self.view.diagnosis.pool {
             Some(pool) => format!(
                 "Carriers: pool {}, parallelism {}, max {}",
                 pool.size, pool.parallelism, pool.maximum
             ),
             None => "Carriers".into(),
         };
+        if let Some(wait) = &self.view.diagnosis.carrier_wait {
+            let [median, p99] = [wait.median_ns, wait.p99_ns].map(wait_time);
+            title += &format!("; wait {median}, p99 {p99}");
+        }
         let span = cells::duration(self.columns as u64 * SLICE_NS);
         let note = format!("{span} to now  held");
         let fits = title.len() + note.len() + 2 <= self.width;

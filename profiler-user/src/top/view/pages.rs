@@ -5,6 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::cells::{self, Lines};
 use super::glyphs;
+use crate::export::brief::site_rows;
 use crate::export::text::{TextLine, excerpt};
 use crate::model::{Bottleneck, Cause, CpuActivity, CpuSite, Episode, HeldSite};
 use crate::top::keys::KEYS;
@@ -130,9 +131,11 @@ impl PageLines {
 
     fn advice(&mut self, site: &HeldSite) {
         self.prose("Advice", &site.advice);
-        if let Some(fix) = &site.library_fix {
-            let (library, version, source) = (&fix.library, &fix.version, &fix.source);
-            self.paragraph(&format!("Fixed in {library} {version}: {source}"));
+        for (label, text) in site_rows(site)
+            .iter()
+            .filter(|(_, text)| *text != site.advice)
+        {
+            self.paragraph(&format!("{label}: {text}"));
         }
     }
 

@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 
+use super::libraries;
 use crate::jdk::{is_map_computation, is_on_timer_queue};
-use crate::model::{Cause, Frame, HeldSite, MonitorCode, MonitorPinning, PinningFrame, Remedy};
+use crate::model::{
+    Cause, Frame, HeldSite, MonitorCode, MonitorPinning, PinningFrame, Remedy, without_address,
+};
 
 pub(super) fn remedy(site: &HeldSite, pinning: MonitorPinning) -> Remedy<'_> {
     match site.cause {
@@ -34,22 +37,39 @@ fn for_monitor(site: &HeldSite, pinning: MonitorPinning) -> Remedy<'_> {
             outer: Vec::new(),
         };
     };
+    let is_removed_too = |frame: &&Frame| {
+        site.library_fix.is_some() && libraries::find(frame, Cause::MonitorHeld) == site.library_fix
+    };
+    let mut outer = outer_monitors(guilty, callers);
+    outer.retain(|frame| !is_removed_too(frame));
     Remedy::AvoidMonitor {
-        code: monitor_code(site.cause, guilty, callers),
-        outer: outer_monitors(guilty, callers),
+        code: monitor_code(site, guilty, callers),
+        outer,
     }
 }
 
-fn monitor_code<'a>(cause: Cause, frame: &'a Frame, callers: &'a [Frame]) -> MonitorCode<'a> {
-    let caller = callers.iter().find(|frame| frame.is_outside_jdk());
-    if !frame.jdk {
+fn monitor_code<'a>(site: &'a HeldSite, frame: &'a Frame, callers: &'a [Frame]) -> MonitorCode<'a> {
+    let outside_jdk = callers.iter().find(|frame| frame.is_outside_jdk());
+    let caller = callers.iter().find(|frame| frame.is_app_frame());
+    let callees = &site.stack.frames[..site.stack.frames.len() - callers.len() - 1];
+    let callback = callees.iter().find(|frame| frame.is_app_frame());
+    let is_library =
+        frame.library.is_some() || site.library_fix.is_some() || site.stack.app_frame().is_some();
+    if frame.app || !frame.jdk && !is_library {
         MonitorCode::Application
-    } else if is_map_computation(frame) && cause != Cause::ObjectWait {
+    } else if is_map_computation(frame) && site.cause != Cause::ObjectWait {
         let is_caffeine =
-            caller.is_some_and(|caller| caller.class.starts_with("com.github.benmanes.caffeine."));
+            outside_jdk.is_some_and(|it| it.class.starts_with("com.github.benmanes.caffeine."));
         MonitorCode::MapComputation { frame, is_caffeine }
+    } else if frame.jdk {
+        MonitorCode::Jdk {
+            frame,
+            caller: caller.or(outside_jdk),
+        }
+    } else if let Some(callback) = callback.filter(|_| site.library_fix.is_none()) {
+        MonitorCode::Callback { frame, callback }
     } else {
-        MonitorCode::Jdk { frame, caller }
+        MonitorCode::Library { frame, caller }
     }
 }
 
@@ -64,7 +84,7 @@ fn outer_monitors<'a>(guilty: &Frame, callers: &'a [Frame]) -> Vec<&'a Frame> {
 fn initialised_class(site: &HeldSite) -> Option<&str> {
     let mut frames = site.stack.frames.iter();
     let own = frames.find_map(|frame| match &frame.obstacle {
-        Some(PinningFrame::ClassInit { class }) => Some(&**class),
+        Some(PinningFrame::ClassInit { class }) => Some(without_address(class)),
         _ => None,
     });
     // HotSpot locks a class through an `int[]`, which a recording of version 1 can name instead of the class.

@@ -1,6 +1,7 @@
 //! Gives a verdict on one JVM. `docs/verdicts.md` states the rules.
 
 mod advice;
+mod forecast;
 mod libraries;
 mod notes;
 mod sites;
@@ -43,6 +44,7 @@ pub fn diagnose(
         pool: tally.pool,
         time: tally.time.clone(),
         queue: tally.queue,
+        carrier_wait: tally.carrier_waits.summary(tally.duration_ns),
         halt: tally.halt.clone(),
         jdk24_fraction: sites::jdk24_fraction(tally, deadlock.map(Arc::as_ref)),
         lost: tally.lost,
@@ -65,6 +67,7 @@ pub fn diagnose(
     // Beside a custom scheduler, a short queue in the JDK's pool does not prove that no work waits.
     if has_custom_scheduler && !matches!(diagnosis.verdict, Verdict::Starved | Verdict::Saturated) {
         diagnosis.queue = Queue::default();
+        diagnosis.carrier_wait = None;
     }
 
     let stalls = tally.stalls.as_deref();

@@ -2,7 +2,10 @@
 
 use super::{sites, stall_notes, verdict, waiters};
 use crate::analysis::Tally;
-use crate::model::{Diagnosis, HaltKind, MonitorPinning, Note, Reason, Verdict, ratio};
+use crate::model::{
+    Diagnosis, Forecast, HaltKind, HeldSite, MonitorPinning, Note, Reason, UpgradeEffect, Verdict,
+    ratio,
+};
 
 /// From this share of the time, GC, the wait for a CPU or a lock's holder is worth a note.
 const LARGE_SHARE: f64 = 0.1;
@@ -30,9 +33,12 @@ pub fn on_behaviour<'a>(
     ];
     let after_stalls = [
         lock_holder(reason, diagnosis),
-        queued_threads(diagnosis),
+        large_site(diagnosis, |it| it.lock_remains_limit == Some(true)).map(Note::SerialLock),
+        large_site(diagnosis, |it| it.jdk_upgrade == UpgradeEffect::Worsens)
+            .map(Note::WorseAfterUpgrade),
         pool_growth(diagnosis),
         jdk24(diagnosis),
+        queued_threads(diagnosis),
     ];
     let stalls = stall_notes::all(reason, diagnosis, tally);
     before_stalls
@@ -175,6 +181,22 @@ fn lock_holder(reason: Reason, diagnosis: &Diagnosis) -> Option<Note<'_>> {
             cause: site.cause,
             frame: site.frame.as_deref(),
         })
+    })
+}
+
+/// The costliest site whose forecast matches, if it has a large share of the held time and that does harm.
+fn large_site(diagnosis: &Diagnosis, matches: fn(&Forecast) -> bool) -> Option<&HeldSite> {
+    let held_ns = diagnosis.time.held_total_ns();
+    let mut large = diagnosis
+        .sites
+        .iter()
+        .filter(|site| ratio(site.total_ns, held_ns) >= LARGE_SHARE);
+    let found = large.find(|site| site.forecast.as_ref().is_some_and(matches));
+    found.filter(|_| {
+        !matches!(
+            diagnosis.verdict,
+            Verdict::Healthy | Verdict::Unknown | Verdict::Deadlocked
+        )
     })
 }
 

@@ -2,22 +2,31 @@
 
 use std::cmp::Reverse;
 
-use super::{advice, libraries};
+use super::{advice, forecast, libraries};
 use crate::analysis::Tally;
-use crate::model::{CpuActivity, CpuSite, CpuUse, Deadlock, HeldSite, Jvm, Stack, StackGap, ratio};
+use crate::model::{
+    CpuActivity, CpuSite, CpuUse, Deadlock, Forecast, HeldSite, Jvm, Stack, StackGap, ratio,
+};
 use crate::wording;
 
 /// A yield loop is found in `Thread.yield` only part of the time, so this share of the CPU time shows one.
 const YIELDING_SHARE: f64 = 0.25;
 /// Below this share of the CPU time, the largest site is one of many.
 const DOMINANT_SHARE: f64 = 0.25;
+/// The holders of a contended monitor and its waiters are among this many of the costliest sites.
+const COMPARED_SITES: usize = 16;
 
 pub(super) fn held(jvm: &Jvm, tally: &Tally, deadlock: Option<&Deadlock>) -> Vec<HeldSite> {
-    let pinning = jvm.monitor_pinning();
     let sites = tally.sites.0.iter().map(|(place, sum)| {
         let durations = sum.durations();
         let example = sum.example.get();
-        let mut site = HeldSite {
+        let blamed = example.and_then(|site| {
+            site.guilty_frame()
+                .filter(|it| !it.jdk)
+                .or(site.stack.site())
+        });
+        let target = sum.total.target.as_deref();
+        HeldSite {
             cause: place.cause,
             frame: place.frame.clone(),
             guilty_frame: place.guilty_frame.clone(),
@@ -39,21 +48,53 @@ pub(super) fn held(jvm: &Jvm, tally: &Tally, deadlock: Option<&Deadlock>) -> Vec
             owner: sum.owner.get().cloned(),
             advice: String::new(),
             library_fix: None,
+            app_frame: sum.paths.app_frame(),
+            callers: sum.paths.callers(sum.total.held_ns),
+            library: blamed
+                .filter(|frame| !frame.app)
+                .and_then(|frame| frame.library.as_deref().cloned()),
+            endpoint: target.and_then(|target| target.endpoint.clone()),
+            native_call: target.and_then(|target| target.native_call.clone()),
+            forecast: None,
             stack: example.map_or_else(no_stack, |site| site.stack.clone()),
-        };
-        if let Some(cycle) = cycle_at(deadlock, site.frame.as_deref()) {
-            site.advice = wording::deadlock_advice(cycle).into();
-            return site;
         }
-        site.advice = wording::advice(&advice::remedy(&site, pinning), &site, pinning);
-        if pinning.pins() {
-            site.library_fix = libraries::find(&site);
-        }
-        site
     });
     let mut sites: Vec<_> = sites.collect();
     sites.sort_by_key(|site| Reverse(site.total_ns));
+    for index in 0..sites.len() {
+        let limit = forecast::lock_remains_limit(
+            &sites[index],
+            &sites[..sites.len().min(COMPARED_SITES)],
+            tally.duration_ns,
+            tally.time.total_ns(),
+        );
+        let site = &mut sites[index];
+        match cycle_at(deadlock, site.frame.as_deref()) {
+            Some(cycle) => site.advice = wording::deadlock_advice(cycle),
+            None => advise(site, limit, jvm, tally),
+        }
+    }
     sites
+}
+
+fn advise(site: &mut HeldSite, lock_remains_limit: Option<bool>, jvm: &Jvm, tally: &Tally) {
+    let pinning = jvm.monitor_pinning();
+    // Only the guilty frame counts: no upgrade helps a caller that wraps a library in its own monitor.
+    let guilty = site
+        .cause
+        .guilty_frame(&site.stack)
+        .filter(|_| pinning.pins());
+    site.library_fix =
+        guilty.and_then(|index| libraries::find(&site.stack.frames[index], site.cause));
+    let mut forecast = Forecast {
+        freed_carriers: ratio(site.total_ns, tally.duration_ns),
+        lock_remains_limit,
+        jdk_upgrade: forecast::jdk_upgrade(jvm, site),
+        text: String::new(),
+    };
+    forecast.text = wording::forecast(&forecast, site, tally.pool);
+    site.forecast = Some(forecast);
+    site.advice = wording::advice(&advice::remedy(site, pinning), site, pinning, tally.pool);
 }
 
 pub(super) fn on_cpu(tally: &Tally) -> Vec<CpuSite> {

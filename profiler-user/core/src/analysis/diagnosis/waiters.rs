@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use crate::analysis::stalls::known_pool;
 use crate::jdk::is_lock_or_semaphore;
 use crate::model::{Census, Frame, Note, ParkedThreads, Stack, ThreadGroup, ThreadState};
 
@@ -45,6 +46,7 @@ pub(super) fn parked(census: &Census) -> Vec<ParkedThreads<'_>> {
                     count: 0,
                     frame,
                     caller: library_caller(&group.stack),
+                    pooled: known_pool(&group.stack),
                     group,
                     census,
                 });

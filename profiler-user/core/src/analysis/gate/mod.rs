@@ -5,15 +5,17 @@ mod allow_list;
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 pub use allow_list::{AllowList, BadRule};
 
-use super::site_key::merge_sites;
+use super::comparison::measure;
+use super::site_key::{key_of, merge_sites};
+use super::site_kind::SiteKind;
 use super::{JvmObserver, JvmTable, Tally, diagnose, long_hold_ns};
 use crate::model::{
-    Breach, CoverageGap, Event, GateBudget, GateResult, GateSite, HeldSite, Jvm, LossStage,
-    Occupancy, Remark, Uncertainty,
+    Breach, CoverageGap, Diagnosis, Event, GateBudget, GateResult, GateSite, HeldSite, Jvm,
+    LossStage, Occupancy, Remark, SiteTotal, Uncertainty,
 };
 
 /// Past this many sites, the cache of the allow-list's answers is cleared.
@@ -24,7 +26,18 @@ pub struct Gate {
     allow_list: AllowList,
     /// By site id.
     is_allowed: HashMap<u64, bool>,
+    /// The JVMs of an earlier run, whose sites fail only if they have become worse.
+    baseline: Vec<Diagnosis>,
     jvms: JvmTable<GateTotals>,
+}
+
+/// How the episodes with one stack count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Treatment {
+    Allowed,
+    ClassPreparation,
+    FailsAtAnyLength,
+    Counted,
 }
 
 #[derive(Default)]
@@ -34,6 +47,9 @@ struct GateTotals {
     counted: Tally,
     /// The sites that the allow-list covers.
     allowed: Tally,
+    class_preparation: Tally,
+    /// The part of `counted` that is a blocking call.
+    blocking_calls: Tally,
     lost_windows: bool,
     /// Holds shorter than this may have been counted without a duration of their own.
     unmeasured_below_ns: u64,
@@ -54,11 +70,12 @@ impl JvmObserver for GateTotals {
 }
 
 impl Gate {
-    pub fn new(budget: GateBudget, allow_list: AllowList) -> Self {
+    pub fn new(budget: GateBudget, allow_list: AllowList, baseline: Vec<Diagnosis>) -> Self {
         Self {
             budget,
             allow_list,
             is_allowed: HashMap::new(),
+            baseline,
             jvms: JvmTable::default(),
         }
     }
@@ -74,60 +91,133 @@ impl Gate {
         if self.is_allowed.len() > MAX_KNOWN_SITES {
             self.is_allowed.clear();
         }
-        let mut window = window.clone();
-        let (allowed, counted) = window.sites.drain(..).partition(|total| {
-            let known = self.is_allowed.entry(total.site.id);
-            *known.or_insert_with(|| self.allow_list.allows(&total.site))
-        });
+        let mut part = window.clone();
+        let sites = Vec::from_iter(
+            part.sites
+                .drain(..)
+                .map(|total| (self.treatment(&total), total)),
+        );
         let totals = self.jvms.get(window.pid);
         if window.uncaptured != 0 {
             let limit_ns = long_hold_ns(window.carriers.len());
             totals.unmeasured_below_ns = totals.unmeasured_below_ns.max(limit_ns);
         }
-        window.sites = counted;
-        totals.counted.add(&window);
-        window.sites = allowed;
-        totals.allowed.add(&window);
+        for (tally, treatments) in [
+            (
+                &mut totals.counted,
+                &[Treatment::Counted, Treatment::FailsAtAnyLength][..],
+            ),
+            (&mut totals.allowed, &[Treatment::Allowed]),
+            (
+                &mut totals.class_preparation,
+                &[Treatment::ClassPreparation],
+            ),
+            (&mut totals.blocking_calls, &[Treatment::FailsAtAnyLength]),
+        ] {
+            let own = sites
+                .iter()
+                .filter(|(treatment, _)| treatments.contains(treatment));
+            part.sites = own.map(|(_, total)| total.clone()).collect();
+            tally.add(&part);
+        }
+    }
+
+    fn treatment(&mut self, total: &SiteTotal) -> Treatment {
+        let site = &total.site;
+        let known = self.is_allowed.entry(site.id);
+        if *known.or_insert_with(|| self.allow_list.allows(site)) {
+            return Treatment::Allowed;
+        }
+        if !self.budget.is_default || self.budget.fail_on.contains(&site.cause) {
+            return Treatment::Counted;
+        }
+        match SiteKind::of(site.cause, &site.stack, total.owner.as_ref()) {
+            SiteKind::ClassPreparation => Treatment::ClassPreparation,
+            SiteKind::BlockingCall => Treatment::FailsAtAnyLength,
+            SiteKind::Other => Treatment::Counted,
+        }
     }
 
     /// The result, once the command has ended. `refusals` say why any JVM was not watched.
     pub fn finish(self, gaps: &[CoverageGap], refusals: &[String]) -> GateResult {
-        let budget = self.budget;
+        let budget = &self.budget;
         let jvms = self.jvms.into_all();
-        let ranked = |tally: fn(&GateTotals) -> &Tally| {
-            let of = |totals: &GateTotals| diagnose(&totals.jvm, tally(totals), None, None).sites;
-            let sites = merge_sites(jvms.iter().flat_map(of));
-            let mut sites: Vec<HeldSite> = sites.into_values().collect();
-            sites.sort_by_key(|site| Reverse(site.total_ns));
-            sites
+        let diagnoses = |tally: fn(&GateTotals) -> &Tally| {
+            Vec::from_iter(
+                jvms.iter()
+                    .map(|totals| diagnose(&totals.jvm, tally(totals), None, None)),
+            )
         };
-        let sites = ranked(|totals| &totals.counted);
-        let longest_ns = sites.iter().filter_map(|site| site.max_ns).max();
-        let mut uncertainties = Vec::from_iter(jvms.iter().filter_map(|it| it.uncertainty(budget)));
-        for gap in gaps {
-            if may_hide_breach(gap, longest_ns, budget) {
-                uncertainties.push(Uncertainty::Unwatched(gap.clone()));
-            }
+        let counted = diagnoses(|totals| &totals.counted);
+        let blocking_calls = ranked(&diagnoses(|totals| &totals.blocking_calls));
+        let blocking_calls = BTreeSet::from_iter(blocking_calls.iter().map(key_of));
+        let [before, now] = [&self.baseline, &counted].map(|jvms| measure(&Vec::from_iter(jvms)));
+        let is_known = |site: &HeldSite| {
+            let key = key_of(site);
+            before
+                .get(&key)
+                .is_some_and(|before| !now[&key].exceeds(before))
+        };
+
+        let all = ranked(&counted);
+        let longest_ns = all.iter().filter_map(|site| site.max_ns).max();
+        let mut share_breaches =
+            Vec::from_iter(jvms.iter().filter_map(|it| it.share_breach(budget)));
+        if all.iter().all(is_known) {
+            share_breaches.clear();
         }
-        let mut remarks = Vec::from_iter(self.allow_list.unused_lines().map(Remark::UnusedRule));
+        let judged = all.into_iter().map(|site| GateSite {
+            breach: breach(&site, blocking_calls.contains(&key_of(&site)), budget),
+            site,
+        });
+        let (known, sites): (Vec<_>, _) =
+            judged.partition(|it| it.breach.is_some() && is_known(&it.site));
+
+        let mut uncertainties = Vec::from_iter(jvms.iter().filter_map(|it| it.uncertainty(budget)));
+        let unsafe_gaps = gaps
+            .iter()
+            .filter(|gap| may_hide_breach(gap, longest_ns, budget));
+        uncertainties.extend(unsafe_gaps.cloned().map(Uncertainty::Unwatched));
         if jvms.is_empty() {
             uncertainties.push(Uncertainty::NoJvm(refusals.first().cloned()));
-        } else if jvms.iter().all(|it| it.counted.time.total_ns() == 0) {
-            remarks.push(Remark::NoVirtualThreads);
         }
+        let unused = self.allow_list.unused_lines().map(Remark::UnusedRule);
         GateResult {
             jvms: jvms.len(),
-            sites: sites.into_iter().map(|site| judge(site, budget)).collect(),
-            allowed: ranked(|totals| &totals.allowed),
-            share_breaches: Vec::from_iter(jvms.iter().filter_map(|it| it.share_breach(budget))),
+            sites,
+            allowed: ranked(&diagnoses(|totals| &totals.allowed)),
+            class_preparation: ranked(&diagnoses(|totals| &totals.class_preparation)),
+            known: known.into_iter().map(|judged| judged.site).collect(),
+            share_breaches,
             uncertainties,
-            remarks,
+            remarks: unused.chain(remark(&jvms, budget)).collect(),
         }
     }
 }
 
+fn ranked(jvms: &[Diagnosis]) -> Vec<HeldSite> {
+    let sites = merge_sites(jvms.iter().flat_map(|jvm| jvm.sites.iter().cloned()));
+    let mut sites: Vec<HeldSite> = sites.into_values().collect();
+    sites.sort_by_key(|site| Reverse(site.total_ns));
+    sites
+}
+
+fn remark(jvms: &[GateTotals], budget: &GateBudget) -> Option<Remark> {
+    if !jvms.is_empty() && jvms.iter().all(|it| it.counted.time.total_ns() == 0) {
+        let mut mains = jvms.iter().flat_map(|it| &it.jvm.main);
+        let has_gradle = mains.any(|main| main.contains("gradle"));
+        return Some(Remark::NoVirtualThreads { has_gradle });
+    }
+    let is_sampled = jvms.iter().any(|it| it.unmeasured_below_ns != 0);
+    (is_sampled && fails_at_any_length(budget)).then_some(Remark::HoldsSampled)
+}
+
+fn fails_at_any_length(budget: &GateBudget) -> bool {
+    budget.is_default || !budget.fail_on.is_empty()
+}
+
 impl GateTotals {
-    fn share_breach(&self, budget: GateBudget) -> Option<Breach> {
+    fn share_breach(&self, budget: &GateBudget) -> Option<Breach> {
         let held_ns = self.counted.sites_ns();
         let total_ns = self.counted.time.total_ns();
         let limit = budget.max_held?;
@@ -140,8 +230,8 @@ impl GateTotals {
     }
 
     /// The kernel's total of held time is exact even when records are lost. So a loss can hide a
-    /// breach only if that total is itself over the budget.
-    fn uncertainty(&self, budget: GateBudget) -> Option<Uncertainty> {
+    /// breach of a limit only if that total is itself over it.
+    fn uncertainty(&self, budget: &GateBudget) -> Option<Uncertainty> {
         let jvm = self.jvm.clone();
         let tally = &self.counted;
         let held_ns = tally.time.held_total_ns();
@@ -153,7 +243,9 @@ impl GateTotals {
             Some(Uncertainty::WindowsLost(jvm))
         } else if tally.missed_carriers != 0 {
             Some(Uncertainty::CarriersMissed(jvm, tally.missed_carriers))
-        } else if tally.lost != 0 && (may_hide_episode(held_ns) || may_hide_share) {
+        } else if tally.lost != 0
+            && (fails_at_any_length(budget) || may_hide_episode(held_ns) || may_hide_share)
+        {
             Some(Uncertainty::RecordsLost(jvm, tally.lost))
         } else if may_hide_episode(self.unmeasured_below_ns) {
             Some(Uncertainty::HoldsUnmeasured(jvm, self.unmeasured_below_ns))
@@ -163,26 +255,39 @@ impl GateTotals {
     }
 }
 
-fn max_episode_ns(budget: GateBudget) -> Option<u64> {
+fn max_episode_ns(budget: &GateBudget) -> Option<u64> {
     let limit = budget.max_episode?;
     Some(limit.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
-fn judge(site: HeldSite, budget: GateBudget) -> GateSite {
-    let breach = match (site.max_ns, max_episode_ns(budget)) {
-        (Some(longest_ns), Some(limit_ns)) if longest_ns > limit_ns => Some(Breach::Episode {
-            cause: site.cause,
-            frame: site.frame.clone(),
-            longest_ns,
-            limit_ns,
-        }),
-        _ => None,
-    };
-    GateSite { site, breach }
+fn breach(site: &HeldSite, is_blocking_call: bool, budget: &GateBudget) -> Option<Breach> {
+    let (cause, count) = (site.cause, site.count);
+    let frame = site.place().map(str::to_owned);
+    if is_blocking_call {
+        return Some(Breach::BlockingCall {
+            cause,
+            frame,
+            count,
+        });
+    }
+    if budget.fail_on.contains(&cause) {
+        return Some(Breach::Cause {
+            cause,
+            frame,
+            count,
+        });
+    }
+    let (longest_ns, limit_ns) = site.max_ns.zip(max_episode_ns(budget))?;
+    (longest_ns > limit_ns).then_some(Breach::Episode {
+        cause,
+        frame,
+        longest_ns,
+        limit_ns,
+    })
 }
 
 /// At worst, the longest episode that was seen had already lasted through the whole gap.
-fn may_hide_breach(gap: &CoverageGap, longest_ns: Option<u64>, budget: GateBudget) -> bool {
+fn may_hide_breach(gap: &CoverageGap, longest_ns: Option<u64>, budget: &GateBudget) -> bool {
     let worst_ns = gap.duration_ns.saturating_add(longest_ns.unwrap_or(0));
     budget.max_held.is_some() || max_episode_ns(budget).is_none_or(|limit_ns| worst_ns > limit_ns)
 }

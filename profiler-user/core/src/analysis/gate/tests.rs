@@ -2,19 +2,19 @@ use std::time::Duration;
 
 use super::*;
 use crate::model::samples::{self, MILLISECOND};
-use crate::model::{Loss, Outcome};
+use crate::model::{Cause, Frame, Loss, Outcome, Site};
 
 fn episodes(milliseconds: u64) -> GateBudget {
     GateBudget {
         max_episode: Some(Duration::from_millis(milliseconds)),
-        max_held: None,
+        ..GateBudget::default()
     }
 }
 
 fn held(share: f64) -> GateBudget {
     GateBudget {
-        max_episode: None,
         max_held: Some(share),
+        ..GateBudget::default()
     }
 }
 
@@ -24,7 +24,7 @@ fn window() -> Occupancy {
 }
 
 fn gate(budget: GateBudget, allowed: &str, window: Occupancy) -> Gate {
-    let mut gate = Gate::new(budget, AllowList::parse(allowed).unwrap());
+    let mut gate = Gate::new(budget, AllowList::parse(allowed).unwrap(), Vec::new());
     gate.observe(&Event::Attached(samples::jvm()));
     gate.observe(&Event::Occupancy(window.into()));
     gate
@@ -83,8 +83,9 @@ fn one_site_in_two_jvms_is_listed_once() {
 
 #[test]
 fn no_jvm_is_no_pass() {
-    let rule =
-        |refusals: &[String]| Gate::new(episodes(20), AllowList::default()).finish(&[], refusals);
+    let rule = |refusals: &[String]| {
+        Gate::new(episodes(20), AllowList::default(), Vec::new()).finish(&[], refusals)
+    };
     assert_eq!(rule(&[]).outcome(), Outcome::Undecided);
     assert!(
         rule(&["it is too old".into()]).uncertainties[0]
@@ -182,4 +183,70 @@ fn the_allow_list_takes_pasted_lines_and_bare_classes() {
     }
     assert!(!AllowList::parse("Other").unwrap().allows(site));
     assert!(AllowList::parse("file_oi").is_err());
+}
+
+fn default_budget() -> GateBudget {
+    GateBudget {
+        is_default: true,
+        ..episodes(20)
+    }
+}
+
+/// One episode in `Cache.get`, which has called `callee`.
+fn calling(cause: Cause, callee: Frame, milliseconds: u64) -> Occupancy {
+    let mut window = samples::window_of(47, &[("get", milliseconds)]);
+    let stack = samples::stack([callee, samples::app_frame("com.shop.Cache", "get", 47)]);
+    window.sites[0].site = Site::new(cause, Some(true), None, stack).into();
+    window
+}
+
+fn sleeping(milliseconds: u64) -> Occupancy {
+    let sleep = samples::frame("java.lang.VirtualThread", "sleepNanos", 807);
+    calling(Cause::MonitorHeld, sleep, milliseconds)
+}
+
+#[test]
+fn by_default_a_short_sleep_under_a_monitor_fails() {
+    assert_eq!(outcome(default_budget(), "", sleeping(2)), Outcome::Failed);
+    assert_eq!(outcome(episodes(20), "", sleeping(2)), Outcome::Passed);
+    assert_eq!(
+        outcome(default_budget(), "Cache.get", sleeping(2)),
+        Outcome::Passed
+    );
+}
+
+#[test]
+fn by_default_a_long_class_initialisation_is_listed_and_passes_unless_its_cause_is_named() {
+    let cold = || {
+        calling(
+            Cause::ClassInit,
+            samples::frame("org.h2.Driver", "<clinit>", 1),
+            300,
+        )
+    };
+    let result = gate(default_budget(), "", cold()).finish(&[], &[]);
+    assert_eq!(
+        (result.outcome(), result.class_preparation.len()),
+        (Outcome::Passed, 1)
+    );
+    let named = GateBudget {
+        fail_on: vec![Cause::ClassInit],
+        ..default_budget()
+    };
+    assert_eq!(outcome(named, "", cold()), Outcome::Failed);
+}
+
+#[test]
+fn a_site_of_the_baseline_fails_only_once_it_is_worse() {
+    let against = |baseline: Occupancy, window: Occupancy| {
+        let baseline = diagnose(&samples::jvm(), &Tally::from_iter([&baseline]), None, None);
+        let mut gate = Gate::new(default_budget(), AllowList::default(), vec![baseline]);
+        gate.observe(&Event::Attached(samples::jvm()));
+        gate.observe(&Event::Occupancy(window.into()));
+        let result = gate.finish(&[], &[]);
+        (result.outcome(), result.known.len())
+    };
+    assert_eq!(against(sleeping(100), sleeping(110)), (Outcome::Passed, 1));
+    assert_eq!(against(sleeping(100), sleeping(900)), (Outcome::Failed, 0));
+    assert_eq!(against(window(), sleeping(100)), (Outcome::Failed, 0));
 }

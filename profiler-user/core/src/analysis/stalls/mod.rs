@@ -15,4 +15,5 @@ mod wall_time;
 pub use crowds::{WaitPlace, suspicious_waits};
 pub use cycles::untimed_cycle_members;
 pub use follower::CrowdFollower;
+pub(super) use wait_kind::known_pool;
 pub use wall_time::wall_totals;

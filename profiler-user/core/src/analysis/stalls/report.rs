@@ -74,7 +74,7 @@ pub(super) fn bottleneck(
             ),
         },
         frame: example.stack.place().map(Frame::name),
-        app_frame: example.stack.app_frame().map(Frame::name),
+        app_frame: example.stack.app_frame().map(Frame::source_name),
         waiting,
         growth_per_second: flow.growth_per_second,
         passing_per_second: flow.passing_per_second,

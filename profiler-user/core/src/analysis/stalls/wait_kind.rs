@@ -98,7 +98,7 @@ pub(super) fn owner(waiter: &Waiter) -> Option<u64> {
 }
 
 /// The name of a well-known pool's contents, if the thread waits in one.
-pub(super) fn known_pool(stack: &Stack) -> Option<&'static str> {
+pub fn known_pool(stack: &Stack) -> Option<&'static str> {
     let is_called = |class: &str| {
         let mut frames = own_frames(stack).take(POOL_DEPTH);
         frames.any(|frame| outer_class(frame) == class)

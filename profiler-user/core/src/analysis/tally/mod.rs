@@ -1,11 +1,13 @@
 //! Sums one JVM's occupancy windows, in bounded memory.
 
+mod callers;
 mod sites;
 
 use std::sync::Arc;
 
 use crate::model::{
-    CarrierTime, Halt, Occupancy, Pool, Queue, SiteTotal, StackBudget, Stalls, Throttling, ratio,
+    CarrierTime, CarrierWaits, Halt, Occupancy, Pool, Queue, SiteTotal, StackBudget, Stalls,
+    Throttling, ratio,
 };
 pub(super) use sites::{CpuSites, HeldSites, ThreadLocalSuppliers};
 
@@ -18,6 +20,7 @@ pub struct Tally {
     /// From the latest window that had one.
     pub pool: Option<Pool>,
     pub queue: Queue,
+    pub carrier_waits: CarrierWaits,
     pub lost: u64,
     pub uncaptured: u64,
     pub(super) missed_carriers: u32,
@@ -110,6 +113,7 @@ impl Tally {
         self.duration_ns += window.duration_ns;
         self.time.add(&time);
         self.queue.add(&window.queue);
+        self.carrier_waits.add(&window.carrier_waits);
         self.lost += window.lost;
         self.uncaptured += window.uncaptured;
         self.missed_carriers = self.missed_carriers.max(window.missed_carriers);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::callers::CallPaths;
 use crate::jdk::thread_local_supplier;
 use crate::model::{
     Cause, ContainsStacks, CpuActivity, CpuTotal, Durations, Frame, Site, SiteTotal, Stack,
@@ -34,6 +35,7 @@ pub struct HeldSum {
     pub unfixed_ns: u64,
     pub example: Greatest<Arc<Site>>,
     pub owner: Greatest<ThreadInfo>,
+    pub paths: CallPaths,
 }
 
 impl HeldSites {
@@ -59,6 +61,7 @@ impl HeldSites {
             if has_room {
                 let rank = (site.stack.gap.is_none(), total.held_ns);
                 sum.example.offer(rank, site, budget);
+                sum.paths.add(&site.stack, total.held_ns);
             }
         }
     }
@@ -73,6 +76,7 @@ impl HeldSum {
             unfixed_ns: 0,
             example: Greatest::default(),
             owner: Greatest::default(),
+            paths: CallPaths::default(),
         }
     }
 

@@ -13,8 +13,8 @@ use super::chain::Explanation;
 use super::operation::{continues, resumes_sleep};
 use super::window_builder::{EpisodeCost, WindowBuilder};
 use crate::model::{
-    CpuActivity, Ending, Episode, Futex, Hold, Stack, StackBudget, StackGap, ThreadInfo,
-    ThreadState, Wakeup,
+    CpuActivity, Ending, Endpoint, Episode, Futex, Hold, ResourceKind, Stack, StackBudget,
+    StackGap, ThreadInfo, ThreadState, Wakeup,
 };
 
 /// An episode of this age is sent while it is still open.
@@ -48,6 +48,8 @@ pub struct EpisodeStatus {
     /// An inspection could fill in something that is unknown.
     pub has_unknowns: bool,
     pub waits_for_something: bool,
+    /// It waits for a socket that has no name yet.
+    pub needs_endpoint: bool,
     pub virtual_thread: Option<u64>,
 }
 
@@ -167,6 +169,13 @@ impl Tracker {
                 stack,
                 ..inspected.clone()
             });
+        }
+    }
+
+    /// Names the socket for which the thread waits in the JDK's poller.
+    pub fn set_endpoint(&mut self, tid: u32, endpoint: Endpoint) {
+        if let Some(open) = self.episodes.get_mut(&tid) {
+            open.episode.endpoint = Some(endpoint);
         }
     }
 
@@ -299,6 +308,7 @@ impl OpenEpisode {
             wait_chain: Vec::new(),
             syscall: hold.syscall.clone(),
             native_call: hold.native_call.clone(),
+            endpoint: hold.endpoint.clone(),
         };
         Self {
             episode,
@@ -349,6 +359,7 @@ impl OpenEpisode {
         if episode.native_call.is_none() {
             episode.native_call = hold.native_call.clone();
         }
+        episode.endpoint = episode.endpoint.take().or_else(|| hold.endpoint.clone());
     }
 
     fn duration_ns(&self, end_ns: u64) -> u64 {
@@ -419,6 +430,11 @@ impl OpenEpisode {
             has_unknowns: !knows_thread_name(episode)
                 || !matches!(stack_quality(&episode.stack), (true, _, true)),
             waits_for_something: episode.waits_for.is_some(),
+            needs_endpoint: episode.endpoint.is_none()
+                && episode
+                    .waits_for
+                    .as_ref()
+                    .is_some_and(|it| it.kind == ResourceKind::Socket),
             virtual_thread: episode.virtual_thread.as_ref().map(|thread| thread.id),
         }
     }

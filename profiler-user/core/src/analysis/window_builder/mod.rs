@@ -14,8 +14,8 @@ pub use carriers::CarrierReading;
 use carriers::split_by_cause;
 
 use crate::model::{
-    CarrierOccupancy, Cause, ContainsStacks, CpuActivity, CpuTotal, Episode, Pool, Site, SiteTotal,
-    Stack, StackBudget, first_share, share,
+    CallTarget, CarrierOccupancy, Cause, ContainsStacks, CpuActivity, CpuTotal, Episode, Pool,
+    Site, SiteTotal, Stack, StackBudget, first_share, share,
 };
 
 /// Further sites in one window are told apart by cause alone.
@@ -51,6 +51,7 @@ impl EpisodeCost<'_> {
             started: self.is_first.into(),
             carried: (!self.is_first).into(),
             held_ns: self.held_ns,
+            target: CallTarget::of(self.episode, self.duration_ns).map(Arc::new),
             ..SiteTotal::new(site.clone())
         };
         if self.episode.compensated == Some(true) {

@@ -41,10 +41,7 @@ impl Stack {
         }
         let first_visible = self.frames.iter().position(|frame| !frame.hidden);
         let site = self.frames.iter().position(Frame::is_outside_jdk);
-        let app = self
-            .frames
-            .iter()
-            .position(|frame| frame.app && !frame.hidden);
+        let app = self.frames.iter().position(Frame::is_app_frame);
         let inner = site.map_or(INNER_FRAMES, |site| (site + 1).min(INNER_FRAMES));
         let mut holders = 0;
         let mut obstacles = 0;

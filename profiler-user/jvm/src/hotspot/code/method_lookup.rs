@@ -6,6 +6,7 @@ use std::time::Instant;
 use pinwatch_ebpf::memory::ReadMemory;
 
 use super::methods::JavaMethod;
+use super::origin::ClassOrigin;
 use super::read_set::record_reads;
 use crate::hotspot::jdk;
 use crate::hotspot::vm::Vm;
@@ -38,7 +39,13 @@ impl Vm {
             Some((kind, _)) => kind == LoaderKind::Jdk,
             None => method.class.starts_with(jdk::JAVA_PACKAGE),
         };
-        method.app = !method.jdk && self.is_application_class(method.holder) == Some(true);
+        let origin = if method.jdk {
+            Some(ClassOrigin::default())
+        } else {
+            self.class_origin(&method)
+        };
+        let is_whole = loader.is_some() && origin.is_some();
+        method.origin = origin.unwrap_or_default();
         let permanent = matches!(loader, Some((_, true)));
         method.unloadable_read_at = (!permanent).then_some(read_at);
         if permanent {
@@ -48,7 +55,7 @@ impl Vm {
         }
         self.make_room(method.bytes() + read_set.bytes())?;
         let method = Rc::new(method);
-        if loader.is_some() {
+        if is_whole {
             let mut cache = self.methods.cache.borrow_mut();
             cache.insert(address, (method.clone(), read_set, generation));
         }

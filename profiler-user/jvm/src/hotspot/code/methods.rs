@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use pinwatch_ebpf::memory::{ReadMemory, at};
 
+use super::origin::ClassOrigin;
 use super::read_set::ReadSet;
 use crate::hotspot::classes::Classes;
 use crate::hotspot::compressed_stream::{line_at, line_table};
@@ -30,7 +31,7 @@ pub struct JavaMethod {
     pub file: Option<Arc<str>>,
     pub hidden: bool,
     pub jdk: bool,
-    pub app: bool,
+    pub origin: ClassOrigin,
     pub is_native: bool,
     pub is_synchronized: bool,
     pub bytecodes: Range<u64>,
@@ -121,7 +122,7 @@ impl Methods {
             file: text(file).map(Arc::from),
             hidden: flags & HIDDEN != 0,
             jdk: false,
-            app: false,
+            origin: ClassOrigin::default(),
             is_native: access & ACCESS_NATIVE != 0,
             is_synchronized: access & ACCESS_SYNCHRONIZED != 0,
             bytecodes,

@@ -5,5 +5,5 @@ pub mod debug_info;
 pub mod method_lookup;
 pub mod methods;
 pub mod nmethod;
-mod origin;
+pub mod origin;
 pub mod read_set;

@@ -1,60 +1,247 @@
 //! Tells the application's own classes from libraries', by where each was loaded from.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
 use pinwatch_ebpf::memory::{ReadMemory, at};
 
+use super::methods::JavaMethod;
 use crate::hotspot::jdk;
+use crate::hotspot::objects::Objects;
 use crate::hotspot::vm::Vm;
+use crate::model::Library;
 
 const PATH_LIMIT: u64 = 4096;
+/// No file system has longer names.
+const FILE_NAME_LIMIT: usize = 255;
+const INTERFACE_LIMIT: u32 = 16;
+
+/// Many unrelated projects have their packages below these.
+const SHARED_PACKAGES: [&str; 12] = [
+    "com.github",
+    "com.google",
+    "com.microsoft",
+    "com.oracle",
+    "io.github",
+    "io.quarkus",
+    "org.apache",
+    "org.codehaus",
+    "org.eclipse",
+    "org.jboss",
+    "org.springframework",
+    "software.amazon",
+];
+/// The main classes in these packages start someone else's application.
+const LAUNCHER_PACKAGES: [&str; 20] = [
+    "clojure.",
+    "com.ibm.ws.",
+    "com.intellij.",
+    "com.sun.",
+    "fish.payara.",
+    "io.helidon.",
+    "io.quarkus.",
+    "io.vertx.",
+    "org.apache.catalina.",
+    "org.apache.maven.",
+    "org.codehaus.",
+    "org.eclipse.",
+    "org.glassfish.",
+    "org.gradle.",
+    "org.jboss.",
+    "org.junit.",
+    "org.springframework.boot.",
+    "org.testng.",
+    "play.",
+    "worker.org.gradle.",
+];
+
+#[derive(Clone, Default)]
+pub struct ClassOrigin {
+    pub app: bool,
+    /// The jar, if it is a library's.
+    pub library: Option<Arc<Library>>,
+    /// For a dynamic proxy, the application's interface that it implements.
+    pub proxied: Option<Arc<str>>,
+    /// A hash of the [`project_package`], for a class from a folder or a jar.
+    pub project: Option<u64>,
+}
+
+#[derive(Debug, PartialEq)]
+enum CodeLocation<'a> {
+    /// Also one in a war or a Spring Boot jar, or a source file that the launcher has compiled.
+    Folder,
+    /// The file's name without `.jar`.
+    Jar(&'a str),
+    Other,
+}
 
 impl Vm {
-    /// `None` if the class's `CodeSource` has no location, or cannot be read.
-    pub(super) fn is_application_class(&self, class: u64) -> Option<bool> {
+    /// `None` if collections kept it from being read.
+    pub(super) fn class_origin(&self, method: &JavaMethod) -> Option<ClassOrigin> {
+        let simple_name = method.class.rsplit('.').next().unwrap_or_default();
+        if !simple_name.starts_with(jdk::PROXY_PREFIX) {
+            return self.origin_by_location(method.holder, &method.class);
+        }
+        // A proxy class has no location (`Proxy.ProxyBuilder.defineProxyClass`).
+        for interface in self.classes.interfaces(method.holder, INTERFACE_LIMIT) {
+            let name = self.classes.name(interface)?;
+            let origin = self.origin_by_location(interface, &name)?;
+            if origin.app {
+                return Some(ClassOrigin {
+                    proxied: Some(name.into()),
+                    ..origin
+                });
+            }
+        }
+        Some(ClassOrigin::default())
+    }
+
+    fn origin_by_location(&self, class: u64, name: &str) -> Option<ClassOrigin> {
         let objects = self.objects(&self.memory);
+        let Some(path) = objects.read_confirmed(|| Some(objects.code_source(class)))? else {
+            return Some(ClassOrigin::default());
+        };
+        let project = project_package(name);
+        let mut origin = ClassOrigin {
+            project: project
+                .map(|package| BuildHasherDefault::<DefaultHasher>::new().hash_one(package)),
+            ..ClassOrigin::default()
+        };
+        match code_location(&path) {
+            CodeLocation::Folder => origin.app = true,
+            CodeLocation::Other => {}
+            CodeLocation::Jar(stem) => {
+                let main = self.main_class()?;
+                let is_main_jar = main
+                    .as_ref()
+                    .is_some_and(|(_, main_path)| *main_path == path);
+                // Classes without a package go together only within one jar.
+                origin.app = main.is_some_and(|(main, _)| {
+                    project_package(&main) == project && (project.is_some() || is_main_jar)
+                });
+                // A library that is shaded into the application's jar has lost its name and version.
+                origin.library =
+                    (!origin.app && !is_main_jar).then(|| Library::of_jar(stem).into());
+            }
+        }
+        Some(origin)
+    }
+
+    /// The name and location of the main class, if it is the application's. The outer `None` is for a collection.
+    fn main_class(&self) -> Option<Option<(String, String)>> {
+        let objects = self.objects(&self.memory);
+        let read = || {
+            let class =
+                objects.long(objects.static_object(jdk::MAIN_CLASS)?, jdk::MIRRORED_CLASS)?;
+            Some((self.classes.name(class)?, objects.code_source(class)?))
+        };
+        let is_launcher = |name: &str| {
+            LAUNCHER_PACKAGES
+                .iter()
+                .any(|package| name.starts_with(package))
+        };
+        Some(
+            objects
+                .read_confirmed(|| Some(read()))?
+                .filter(|(name, _)| !is_launcher(name)),
+        )
+    }
+}
+
+impl Objects<'_> {
+    /// The path of the URL in a class's `CodeSource`.
+    fn code_source(self, class: u64) -> Option<String> {
+        let layout = &self.vm.layout;
         let fields = [
             jdk::CLASS_DOMAIN,
             jdk::DOMAIN_SOURCE,
             jdk::SOURCE_LOCATION,
             jdk::URL_PATH,
         ];
-        let path = objects.read_confirmed(|| {
-            let string = objects.path(objects.mirror(class)?, &fields)?;
-            let bytes = objects.object_at(string, self.layout.java.string_value)?;
-            let length = self.memory.int(bytes, self.layout.heap.array_length)?;
-            self.memory.vector(
-                at(bytes, self.layout.heap.byte_array_data),
-                length.into(),
-                PATH_LIMIT,
-            )
-        })?;
+        let string = self.path(self.mirror(class)?, &fields)?;
+        let bytes = self.object_at(string, layout.java.string_value)?;
+        let length = self.memory.int(bytes, layout.heap.array_length)?;
+        let path = self.memory.vector(
+            at(bytes, layout.heap.byte_array_data),
+            length.into(),
+            PATH_LIMIT,
+        )?;
         // A URL's path is percent-encoded, and so one byte a character.
-        Some(is_application_path(&String::from_utf8_lossy(&path)))
+        Some(String::from_utf8_lossy(&path).into_owned())
     }
 }
 
-/// Libraries come as jars, also inside a war or a Spring Boot jar. The application's classes lie in a
-/// folder, there too. A plain jar may be either, and counts as a library.
-fn is_application_path(path: &str) -> bool {
+fn code_location(path: &str) -> CodeLocation<'_> {
     let trimmed = path.trim_end_matches(['/', '!']);
-    path.ends_with('/') && !trimmed.ends_with(".jar") && !trimmed.ends_with(".war")
-        || path.ends_with(".java")
+    let file_name = trimmed.rsplit(['/', '!']).next().unwrap_or_default();
+    match file_name.strip_suffix(".jar") {
+        Some(stem) if file_name.len() <= FILE_NAME_LIMIT => CodeLocation::Jar(stem),
+        None if path.ends_with('/') && !file_name.ends_with(".war") || path.ends_with(".java") => {
+            CodeLocation::Folder
+        }
+        _ => CodeLocation::Other,
+    }
+}
+
+/// The part of a class's package that the other classes of its project share, such as `com.shop`.
+fn project_package(class: &str) -> Option<&str> {
+    let (package, _) = class.rsplit_once('.')?;
+    let first = |parts: usize| {
+        package
+            .match_indices('.')
+            .nth(parts - 1)
+            .map_or(package, |(dot, _)| &package[..dot])
+    };
+    Some(if SHARED_PACKAGES.contains(&first(2)) {
+        first(3)
+    } else {
+        first(2)
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use super::CodeLocation::*;
+
     #[test]
-    fn folders_and_source_files_are_the_applications_and_jars_are_not() {
+    fn folders_and_jars_are_told_apart_also_inside_a_spring_boot_jar() {
         for (path, expected) in [
-            ("/srv/shop/target/classes/", true),
-            ("/srv/tomcat/webapps/shop/WEB-INF/classes/", true),
-            ("file:/srv/shop.jar!/BOOT-INF/classes!/", true),
-            ("nested:/srv/shop.jar/!BOOT-INF/classes/!/", true),
-            ("/home/me/Shop.java", true),
-            ("/srv/lib/HikariCP.jar", false),
-            ("file:/srv/shop.jar!/BOOT-INF/lib/h2.jar!/", false),
-            ("nested:/srv/shop.jar/!BOOT-INF/lib/h2.jar!/", false),
+            ("/srv/shop/target/classes/", Folder),
+            ("/srv/tomcat/webapps/shop/WEB-INF/classes/", Folder),
+            ("file:/srv/shop.jar!/BOOT-INF/classes!/", Folder),
+            ("nested:/srv/shop.jar/!BOOT-INF/classes/!/", Folder),
+            ("/home/me/Shop.java", Folder),
+            ("/srv/lib/HikariCP.jar", Jar("HikariCP")),
+            (
+                "file:/srv/shop.jar!/BOOT-INF/lib/h2-2.1.214.jar!/",
+                Jar("h2-2.1.214"),
+            ),
+            (
+                "nested:/srv/shop.jar/!BOOT-INF/lib/h2-2.1.214.jar!/",
+                Jar("h2-2.1.214"),
+            ),
+            ("/srv/shop.war", Other),
         ] {
-            assert_eq!(super::is_application_path(path), expected, "{path}");
+            assert_eq!(super::code_location(path), expected, "{path}");
         }
+    }
+
+    #[test]
+    fn a_project_has_a_longer_package_below_one_that_many_share() {
+        let classes = [
+            "com.shop.orders.Dao",
+            "shop.Main",
+            "org.springframework.samples.petclinic.Owner",
+            "Main",
+        ];
+        assert_eq!(
+            classes.map(super::project_package),
+            [
+                Some("com.shop"),
+                Some("shop"),
+                Some("org.springframework.samples"),
+                None
+            ]
+        );
     }
 }

@@ -355,7 +355,7 @@ impl<'a> StackWalker<'a> {
         let frames = &self.walk.frames;
         let is_far_enough = |site| {
             frames.len() > site + APP_FRAME_REACH
-                || frames[site..].iter().any(|frame| frame.method.app)
+                || frames[site..].iter().any(|frame| frame.method.origin.app)
         };
         self.until_site
             && frames

@@ -39,7 +39,7 @@ pub struct DecodeContext<'a> {
 }
 
 pub struct JavaHold {
-    /// Without `syscall` and `native_call`, which take more than memory to fill in.
+    /// Without `syscall`, `native_call` and `endpoint`, which take more than memory to fill in.
     pub hold: Hold,
     /// The C function that the thread is in.
     pub native_function: Option<u64>,
@@ -135,6 +135,7 @@ impl Vm {
             owner: decode_thread(&sleep.owner, snapshot),
             syscall: None,
             native_call: None,
+            endpoint: None,
         };
         let innermost = walk.frames.first();
         let native_function = match blocking {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pinwatch_ebpf::memory::ReadMemory;
 
 use super::frames::{Caller, DEPTH_LIMIT, JavaFrame, ObjectReference, StackWalk};
+use crate::hotspot::code::origin::ClassOrigin;
 use crate::hotspot::jdk;
 use crate::hotspot::vm::Vm;
 use crate::model::{Frame, Monitor, PinningFrame, Stack, StackBudget, StackGap};
@@ -23,6 +24,17 @@ impl Vm {
         let monitor = |object: &ObjectReference| Monitor {
             class: self.locked_class(*object, unmoved),
         };
+        // A project's other modules come as jars, and have packages like those of its own classes.
+        let origins = walk.frames.iter().map(|frame| &frame.method.origin);
+        let mut projects = Vec::from_iter(origins.filter(|it| it.app).filter_map(|it| it.project));
+        projects.sort_unstable();
+        projects.dedup();
+        let is_app = |origin: &ClassOrigin| {
+            origin.app
+                || origin
+                    .project
+                    .is_some_and(|it| projects.binary_search(&it).is_ok())
+        };
         let frame = |frame: &JavaFrame| Frame {
             class: frame.method.class.clone(),
             method: frame.method.name.clone(),
@@ -34,12 +46,22 @@ impl Vm {
             inlined: frame.inlined,
             monitors: frame.locked.iter().map(monitor).collect(),
             obstacle: None,
-            app: frame.method.app,
+            app: is_app(&frame.method.origin),
+            proxied: frame.method.origin.proxied.clone(),
+            library: None,
         };
         let mut frames: Vec<Frame> = walk.frames.iter().take(DEPTH_LIMIT).map(frame).collect();
         for (index, obstacle) in obstacles {
             if let Some(frame) = frames.get_mut(*index) {
                 frame.obstacle.get_or_insert_with(|| obstacle.clone());
+            }
+        }
+        let site = frames.iter().position(Frame::is_outside_jdk);
+        for (index, (frame, walked)) in frames.iter_mut().zip(&walk.frames).enumerate() {
+            if !frame.app
+                && (Some(index) == site || !frame.monitors.is_empty() || frame.obstacle.is_some())
+            {
+                frame.library.clone_from(&walked.method.origin.library);
             }
         }
         let is_cut = walk.frames.len() > DEPTH_LIMIT;

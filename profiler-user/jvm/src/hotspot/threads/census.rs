@@ -355,7 +355,7 @@ impl CensusCounter<'_> {
             walk.frames[site..]
                 .iter()
                 .take(APP_FRAME_REACH + 1)
-                .position(|frame| frame.method.app)
+                .position(|frame| frame.method.origin.app)
         };
         let depth = site.map_or(walk.frames.len(), |site| site + app(site).unwrap_or(0) + 1);
         let frames = walk.frames[..depth]

@@ -46,23 +46,32 @@ impl Vm {
             };
             activity().map(|_| found)
         })??;
-        let socket = path
-            .strip_prefix("socket:[")
-            .and_then(|rest| rest.strip_suffix(']')?.parse().ok());
-        let (kind, name) = match socket {
-            Some(inode) => (
-                EndpointKind::Socket,
-                self.peer(process, inode).unwrap_or(path),
-            ),
-            None if path.starts_with("pipe:[") => (EndpointKind::Pipe, path),
-            None if path.starts_with('/') => (EndpointKind::File, path),
-            None => return None,
-        };
-        Some(Endpoint {
-            kind,
-            name,
-            descriptor: Some(descriptor),
-        })
+        self.named_endpoint(process, path, descriptor)
+    }
+
+    /// The socket for which the virtual thread on a carrier is parked in the JDK's poller.
+    pub fn polled_socket(&self, process: &Process, java_thread: u64) -> Option<Endpoint> {
+        let descriptor = Batches::default().once(self, |objects| {
+            objects.polled_descriptor(objects.mounted_thread(java_thread)?)
+        })??;
+        self.named_endpoint(
+            process,
+            process.shared_descriptor_path(descriptor)?,
+            descriptor,
+        )
+    }
+
+    fn named_endpoint(&self, process: &Process, path: String, descriptor: u32) -> Option<Endpoint> {
+        let socket = path.strip_prefix("socket:[");
+        match socket.and_then(|rest| rest.strip_suffix(']')?.parse().ok()) {
+            Some(inode) => Some(Endpoint {
+                kind: EndpointKind::Socket,
+                name: self.peer(process, inode).unwrap_or(path),
+                descriptor: Some(descriptor),
+            }),
+            None => (path.starts_with('/') || path.starts_with("pipe:["))
+                .then(|| Endpoint::of_path(path, Some(descriptor))),
+        }
     }
 
     /// What the descriptor of a thread's system call is open on, and its number.

@@ -6,7 +6,7 @@ use pinwatch_ebpf::memory::ReadMemory;
 use crate::hotspot::jdk;
 use crate::hotspot::objects::Objects;
 use crate::hotspot::vm::Vm;
-use crate::model::Pool;
+use crate::model::{Pool, QueueIndexes, SchedulerReading};
 use crate::process::{Region, host_monotonic_ns};
 
 const QUEUE_LIMIT: u32 = 1 << 16;
@@ -15,8 +15,7 @@ const QUEUE_LIMIT: u32 = 1 << 16;
 const COMPENSATED: [u32; 2] = [1, 2];
 
 impl Vm {
-    /// The pool, and how many tasks wait in its queues.
-    pub fn scheduler(&self) -> Option<(Pool, u64)> {
+    pub fn scheduler(&self) -> Option<SchedulerReading> {
         if !self.sees_heap() {
             return None;
         }
@@ -24,16 +23,26 @@ impl Vm {
             let memory = self.memory.cached();
             let objects = self.objects(&memory);
             let pool = objects.default_scheduler()?;
-            let first = objects.queued(pool)?;
+            let queues = objects.queue_indexes(pool)?;
+            let length = |queues: &[QueueIndexes]| {
+                queues.iter().map(|queue| u64::from(queue.length())).sum()
+            };
+            let first = length(&queues);
             // A read that is interrupted between a queue's two ends is far off, so this takes the
             // median of three.
             let again = || match first {
                 0 => Some(0),
-                _ => self.objects(&self.memory.cached()).queued(pool),
+                _ => Some(length(
+                    &self.objects(&self.memory.cached()).queue_indexes(pool)?,
+                )),
             };
             let mut lengths = [first, again()?, again()?];
             lengths.sort_unstable();
-            Some((objects.pool(pool)?, lengths[1]))
+            Some(SchedulerReading {
+                pool: objects.pool(pool)?,
+                queued: lengths[1],
+                queues,
+            })
         })
     }
 
@@ -136,15 +145,22 @@ impl Objects<'_> {
     }
 
     /// A busy queue moves on by a task every microsecond, so both of its ends come from one read.
-    fn queued(self, pool: u64) -> Option<u64> {
-        let queues = self.elements(self.object(pool, jdk::POOL_QUEUES)?, QUEUE_LIMIT)?;
-        let length = |queue: u64| {
+    fn queue_indexes(self, pool: u64) -> Option<Vec<QueueIndexes>> {
+        let queues = self.object(pool, jdk::POOL_QUEUES)?;
+        let indexes = |(slot, queue): (u32, u64)| {
             let top = self.offset(queue, jdk::QUEUE_TOP)?;
             let base = self.offset(queue, jdk::QUEUE_BASE)?;
             let copy = Region::fetch(self.memory, queue, top.max(base).checked_add(4)?, 4096)?;
-            let length = copy.int(queue, top)?.wrapping_sub(copy.int(queue, base)?);
-            Some(u64::try_from(length as i32).unwrap_or(0))
+            Some(QueueIndexes {
+                slot,
+                base: copy.int(queue, base)?,
+                top: copy.int(queue, top)?,
+            })
         };
-        queues.map(length).sum()
+        let slots = 0..self.length(queues)?.min(QUEUE_LIMIT);
+        slots
+            .filter_map(|slot| Some((slot, self.element(queues, slot)?)))
+            .map(indexes)
+            .collect()
     }
 }

@@ -43,6 +43,8 @@ pub struct World {
     pub carriers: u32,
     pub pool_size: u32,
     pub queued: u64,
+    /// The indexes of a queue, by the time in milliseconds.
+    pub queue_at: Option<fn(u64) -> QueueIndexes>,
     pub has_ended: bool,
     pub halt: Option<HaltKind>,
     /// Reads of the heap fail, as during a collection.
@@ -349,6 +351,10 @@ impl JvmProbes for Simulation {
 
     fn flush(&self) {}
 
+    fn probe_page_faults(&self) -> Option<Box<dyn std::any::Any>> {
+        None
+    }
+
     fn probe_entry(&self, _: u64) -> Option<Box<dyn EntryProbe>> {
         let probe = Rc::new(Cell::new(EntryProbeState::Attached { hits: 0 }));
         self.world().entry_probes.push(probe.clone());
@@ -413,6 +419,7 @@ impl TargetJvm for Simulation {
             owner: None,
             syscall: None,
             native_call: None,
+            endpoint: None,
         };
         Some(DecodedSleep {
             sleep: *sleep,
@@ -485,14 +492,22 @@ impl TargetJvm for Simulation {
         })
     }
 
-    fn scheduler(&self) -> Option<(Pool, u64)> {
+    fn scheduler(&self) -> Option<SchedulerReading> {
         let world = self.world();
         let pool = Pool {
             parallelism: world.pool_size,
             size: world.pool_size,
             maximum: 256,
         };
-        (!world.is_collecting).then_some((pool, world.queued))
+        (!world.is_collecting).then(|| SchedulerReading {
+            pool,
+            queued: world.queued,
+            queues: Vec::from_iter(world.queue_at.map(|indexes| indexes(self.now_ns() / MS))),
+        })
+    }
+
+    fn polled_socket(&self, _: u64) -> Option<Endpoint> {
+        None
     }
 
     fn carrier_name(&self, java_thread: u64) -> Option<String> {

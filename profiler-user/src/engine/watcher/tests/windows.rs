@@ -1,7 +1,7 @@
 use super::simulation::Delivery::{Counted, Recorded};
 use super::simulation::{MS, Simulation};
 use crate::engine::focus::Demand;
-use crate::model::{Event, Throttling};
+use crate::model::{Event, QueueIndexes, Throttling};
 
 fn lengths_ms(jvm: &Simulation) -> Vec<u64> {
     jvm.windows()
@@ -44,6 +44,41 @@ fn carriers_with_time_to_spare_wake_the_watcher_once_a_window() {
             assert_eq!(jvm.world().steps, steps);
         });
     }
+}
+
+/// A task is queued in each millisecond, and taken so many later. Returns the steps in 10 s, and the median wait.
+fn follow_queue(indexes: fn(u64) -> QueueIndexes) -> (u32, u64) {
+    let jvm = Simulation::new(2);
+    jvm.world().queue_at = Some(indexes);
+    jvm.world().queued = 1;
+    jvm.watch(|pass| {
+        pass(5000);
+        jvm.world().steps = 0;
+        pass(10_000);
+    });
+    let wait = jvm.windows()[12].carrier_waits.summary(1000 * MS).unwrap();
+    (jvm.world().steps, wait.median_ns / MS)
+}
+
+fn waiting<const MILLIS: u32>(now_ms: u64) -> QueueIndexes {
+    QueueIndexes {
+        slot: 0,
+        base: now_ms as u32 - MILLIS,
+        top: now_ms as u32,
+    }
+}
+
+#[test]
+fn the_queue_is_read_often_only_while_waits_are_long_enough_to_measure_and_too_short_for_rare_readings()
+ {
+    let [brief, short, long] =
+        [waiting::<1>, waiting::<20>, waiting::<800>].map(|queue| follow_queue(queue));
+    assert!(brief.0 <= 90 && brief.1 <= 1, "{brief:?}");
+    assert!(
+        (900..=1010).contains(&short.0) && (19..=21).contains(&short.1),
+        "{short:?}"
+    );
+    assert!(long.0 <= 120 && (770..=830).contains(&long.1), "{long:?}");
 }
 
 #[test]

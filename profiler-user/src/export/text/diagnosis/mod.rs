@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use super::page::TextPage;
 use super::{bottleneck, stack};
+use crate::export::brief::{Brief, site_rows};
 use crate::export::selection;
 use crate::model::{
     CarrierState, CpuActivity, Deadlock, Dependency, Diagnosis, Frame, HeldSite, Verdict,
 };
-use crate::wording::{self, counted, duration, number, percent, phrases};
+use crate::wording::{self, counted, duration, harm, number, percent, phrases};
 
 /// Sites that are shown with their stack and advice.
 const FULL_SITES: usize = 3;
@@ -22,10 +23,17 @@ const LISTED_BOTTLENECKS: usize = 5;
 pub fn write_diagnosis(out: &mut impl Write, diagnosis: &Diagnosis) -> io::Result<()> {
     let mut page = TextPage::default();
     let verdict = diagnosis.verdict.name().to_uppercase();
-    page.wrap("", format!("{verdict}  {}", phrases::jvm(&diagnosis.jvm)));
+    let mut title = vec![verdict, phrases::jvm(&diagnosis.jvm)];
+    title.extend(phrases::location(&diagnosis.jvm));
+    page.wrap("", title.join("  "));
     page.wrap("", &diagnosis.summary);
     page.separate();
-    for note in &diagnosis.notes {
+    let brief = Brief::of(diagnosis);
+    for (label, text) in &brief.rows {
+        page.row(0, label, text);
+    }
+    page.separate();
+    for note in &brief.notes {
         page.bullet(note);
     }
     page.separate();
@@ -33,12 +41,14 @@ pub fn write_diagnosis(out: &mut impl Write, diagnosis: &Diagnosis) -> io::Resul
     if let Some(deadlock) = &diagnosis.deadlock {
         deadlock_threads(&mut page, deadlock);
     }
-    let sections = match diagnosis.verdict {
-        Verdict::Bottlenecked => [bottlenecks, cpu_sites, held_sites],
-        _ => [cpu_sites, held_sites, bottlenecks],
-    };
-    for section in sections {
-        section(&mut page, diagnosis);
+    let blames_waits = diagnosis.verdict == Verdict::Bottlenecked;
+    if blames_waits {
+        bottlenecks(&mut page, diagnosis);
+    }
+    cpu_sites(&mut page, diagnosis);
+    held_sites(&mut page, diagnosis, brief.covers_first_site);
+    if !blames_waits {
+        bottlenecks(&mut page, diagnosis);
     }
     page.drain_into(out)
 }
@@ -101,6 +111,12 @@ fn figures(page: &mut TextPage, diagnosis: &Diagnosis) {
             ),
         };
         page.wrap("Queue     ", queue);
+    }
+    if let Some(wait) = &diagnosis.carrier_wait {
+        page.wrap(
+            "Wait      ",
+            format!("for a carrier: {}", harm::wait_figures(wait)),
+        );
     }
     if let Some(census) = selection::census(diagnosis) {
         let total = format!("{}{}", phrases::at_least(census), number(census.total));
@@ -182,7 +198,7 @@ fn cpu_sites(page: &mut TextPage, diagnosis: &Diagnosis) {
     rest(page, sites.len().saturating_sub(FULL_SITES), "site");
 }
 
-fn held_sites(page: &mut TextPage, diagnosis: &Diagnosis) {
+fn held_sites(page: &mut TextPage, diagnosis: &Diagnosis, is_first_advised: bool) {
     let sites = &diagnosis.sites;
     if sites.is_empty() {
         return;
@@ -205,7 +221,9 @@ fn held_sites(page: &mut TextPage, diagnosis: &Diagnosis) {
             if !is_deadlocked {
                 stacks(page, site);
             }
-            advice(page, site);
+            if index != 0 || !is_first_advised {
+                advice(page, site);
+            }
             if index + 1 < sites.len() {
                 page.separate();
             }
@@ -217,11 +235,14 @@ fn held_sites(page: &mut TextPage, diagnosis: &Diagnosis) {
 /// Such as `40%  monitor_held in com.shop.Cache.get`.
 pub(super) fn site_share(site: &HeldSite, total_ns: u64) -> String {
     let share = percent(site.total_ns, total_ns);
-    let place = wording::full_place(site.frame.as_deref());
-    format!("{share}  {} in {place}", site.cause.name())
+    format!(
+        "{share}  {}",
+        phrases::cause_and_place(site.cause, site.frame.as_deref())
+    )
 }
 
 pub(super) fn stacks(page: &mut TextPage, site: &HeldSite) {
+    stack::write_native(page, 2, site.native_call.as_ref());
     stack::write_trimmed(page, 2, &site.stack);
     if let Some(owner) = &site.owner {
         page.wrap("    Waits for ", phrases::info(owner));
@@ -232,10 +253,9 @@ pub(super) fn stacks(page: &mut TextPage, site: &HeldSite) {
 }
 
 pub(super) fn advice(page: &mut TextPage, site: &HeldSite) {
-    if let Some(fix) = &site.library_fix {
-        page.wrap("    Upgrade: ", wording::library_fix(fix));
+    for (label, text) in site_rows(site) {
+        page.row(1, label, &text);
     }
-    page.wrap("    Fix: ", &site.advice);
 }
 
 fn rest(page: &mut TextPage, count: usize, noun: &str) {

@@ -20,6 +20,10 @@ fn the_verdict_comes_first_and_then_the_evidence() {
 Carriers are held 40% of the time in Cache.get, for up to 51.0 ms, but threads do not queue for a
 carrier.
 
+Fix:      Move the blocking call out of the synchronized code in Cache.get, or use a ReentrantLock
+          there. JDK 24 and later do not pin here.
+Gain:     A fix frees 0.8 of the 2 carriers.
+
   - Virtual thread #21 "loader" holds the lock that Cache.get waits for, and was seen in
     Loader.load.
   - JDK 24 or later would remove 100% of the held time.
@@ -38,8 +42,6 @@ Where carriers were held, as a share of their time
         at com.shop.Cache.get(Cache.java:47)  <== holds monitor com.shop.Cache
     Waits for #21 "loader" (virtual, unmounted, ready to run)
         at com.shop.Loader.load(Loader.java:12)
-    Fix: Move the blocking call out of the synchronized code in Cache.get, or use a ReentrantLock
-         there. JDK 24 and later do not pin here.
 "#;
     let text = render(&diagnosis());
     assert!(text == expected, "the text was:\n{text}");

@@ -177,8 +177,8 @@ fn advice_fits_the_cause_and_the_jdk() {
     );
     assert_eq!(
         diagnosis.sites[0].advice,
-        "Give the native call a bounded pool of platform threads, and let the virtual thread wait \
-         for the result."
+        "In Codec.decode, give the native call to a bounded pool of platform threads, and let the \
+         virtual thread wait for the result. No newer JDK is known to fix this."
     );
     assert_eq!(diagnosis.notes, [""; 0]);
 }
@@ -210,8 +210,18 @@ fn the_holder_and_the_starved_threads_are_named() {
         ..episodes(entering, 2, 1000)
     };
     let queued = vec![group(16, ThreadState::Queued, None, &[])];
+    let diagnosis = with_census(window().held(waits).queue(16, 1000), queued);
+    let text = |code| {
+        &*diagnosis
+            .findings
+            .iter()
+            .find(|it| it.code == code)
+            .unwrap()
+            .text
+    };
+    assert_eq!(diagnosis.notes[0], text("lock_holder"));
     assert_eq!(
-        with_census(window().held(waits).queue(16, 1000), queued).notes[..2],
+        ["lock_holder", "queued_threads"].map(text),
         [
             "Virtual thread #21 \"loader\" holds the lock that Cache.get waits for, and was seen \
              in Loader.load.",
@@ -255,7 +265,7 @@ fn a_healthy_jvm_says_where_to_look_instead() {
     assert_eq!(
         diagnosis.summary,
         "Carriers are 97% idle and never held, and threads do not queue for one. 780 virtual threads wait \
-         in ConcurrentBag.borrow, with callers such as HikariPool.getConnection."
+         for a HikariCP connection in HikariPool.getConnection."
     );
     assert_eq!(
         diagnosis.notes,
@@ -306,9 +316,22 @@ fn gc_and_cpu_wait_are_noted_whatever_the_verdict() {
         [
             "GC and other safepoints stop carriers for 40% of their time. Look at the GC log, the \
              heap size and the allocation rate.",
-            "Carriers wait for a CPU for 10% of their time. No CPU quota was seen to cause that, so \
+            "Carriers spend 10% of their time waiting for a CPU. No CPU quota was seen to cause that, so \
              look for busy neighbours on this host, or for more carriers than CPUs.",
             "1,200 short holds were counted without a stack, and shared out among the sites."
         ]
     );
+}
+
+#[test]
+fn hidden_classes_from_the_same_bytes_are_one_site() {
+    let diagnosis = diagnosis_of(["0x7f01", "0x7f02"].map(|address| {
+        let frames = [locking(&format!("com.shop.Script/{address}"), "run")];
+        window().held(episodes(site(Cause::MonitorHeld, true, frames), 1, 50))
+    }));
+    let sites = diagnosis
+        .sites
+        .iter()
+        .map(|it| (it.frame.as_deref(), it.count));
+    assert_eq!(Vec::from_iter(sites), [(Some("com.shop.Script.run"), 2)]);
 }

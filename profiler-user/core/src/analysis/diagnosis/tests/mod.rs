@@ -9,6 +9,7 @@ mod advice;
 mod blind_spots;
 mod evidence;
 mod findings;
+mod forecast;
 mod stalls;
 mod verdicts;
 
@@ -119,6 +120,7 @@ fn locking(class: &str, method: &str) -> Frame {
 fn episodes(site: Site, count: u64, milliseconds: u64) -> SiteTotal {
     let duration_ns = milliseconds * MILLISECOND;
     SiteTotal {
+        target: None,
         site: Arc::new(site),
         started: count,
         carried: 0,

@@ -124,7 +124,7 @@ fn saturation_says_what_the_carriers_do() {
                 .on_cpu(Computing, "spin", 1000)
                 .spent(1000, |time| &mut time.cpu_wait_ns)
         ),
-        "the JVM is short of CPU: carriers wait for one 50% of the time, and once they have one, \
+        "the JVM is short of CPU: carriers spend 50% of their time waiting for a CPU, and otherwise \
          compute or spin in Pool.spin."
     );
 }
