@@ -54,12 +54,21 @@ const LIBRARY_JARS: [(&str, &str); 4] = [
 /// Names a pinwatch binary for the live tests to run in place of the one that they are built with.
 const BINARY_VARIABLE: &str = "PINWATCH_TEST_BINARY";
 
-/// Only the tests with this in their names need a browser and pprof.
+/// Only the tests with this in their names need browsers and pprof.
 const REPORT_MARK: &str = "reports";
-const REPORT_PROGRAMS: [(&str, &str); 2] = [("chromium", "chromium"), ("go", "golang-go")];
+const REPORT_PROGRAMS: [(&str, &str); 4] = [
+    ("chromium", "chromium"),
+    ("firefox-esr", "firefox-esr"),
+    ("go", "golang-go"),
+    ("ip", "iproute2"),
+];
+
+/// Only the tests with this in their names need Maven, and Maven Central.
+const MAVEN_MARK: &str = "in_a_maven_build";
 
 /// Variables that the live tests need from the user's environment, which sudo resets.
-const FORWARDED_VARIABLES: [&str; 6] = [
+const FORWARDED_VARIABLES: [&str; 7] = [
+    "MAVEN_OPTS",
     "PATH",
     BINARY_VARIABLE,
     "PINWATCH_BENCH_WORKLOAD",
@@ -183,6 +192,10 @@ impl LiveTests {
         }
         if self.names.iter().any(|name| name.contains(LIBRARY_MARK)) {
             ensure_jars(&LIBRARY_JARS)?;
+        }
+        if self.names.iter().any(|name| name.contains(MAVEN_MARK)) {
+            apt::ensure_program("mvn", "maven")?;
+            postgresql::ensure()?;
         }
         let prometheus = prometheus::ensure()?;
         let status = with_jdks("run the live tests")?

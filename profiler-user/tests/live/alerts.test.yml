@@ -17,6 +17,15 @@ tests:
       - {series: 'pinwatch_verdict{instance="fine", verdict="saturated"}', values: 0+0x24 1+0x15}
       - {series: 'pinwatch_verdict{instance="convoy", verdict="bottlenecked"}', values: 1+0x37 0 1 1}
       - {series: 'pinwatch_verdict{instance="fine", verdict="bottlenecked"}', values: 0+0x32 1+0x7}
+      - {series: 'pinwatch_carrier_wait_seconds_bucket{instance="slow", le="0.1"}', values: 0+80x40}
+      - {series: 'pinwatch_carrier_wait_seconds_bucket{instance="slow", le="1.0"}', values: 0+100x40}
+      - {series: 'pinwatch_carrier_wait_seconds_bucket{instance="slow", le="+Inf"}', values: 0+100x40}
+      # This one is `starved` all the time, and keeps up.
+      - {series: 'pinwatch_carrier_wait_seconds_bucket{instance="starved", le="0.1"}', values: 0+95x40}
+      - {series: 'pinwatch_carrier_wait_seconds_bucket{instance="starved", le="1.0"}', values: 0+100x40}
+      - {series: 'pinwatch_carrier_wait_seconds_bucket{instance="starved", le="+Inf"}', values: 0+100x40}
+      - {series: 'pinwatch_oldest_carrier_wait_seconds{instance="frozen"}', values: 0+15x40}
+      - {series: 'pinwatch_oldest_carrier_wait_seconds{instance="fine"}', values: 0+0x38 9 0}
       - {series: 'pinwatch_pool_size{instance="full"}', values: 230+0x40}
       - {series: 'pinwatch_pool_parallelism{instance="full"}', values: 8+0x40}
       - {series: 'pinwatch_pool_maximum{instance="full"}', values: 256+0x40}
@@ -36,6 +45,8 @@ tests:
           - {labels: '{alertname="PinwatchDeadlocked", instance="stuck"}', value: 1}
           - {labels: '{alertname="PinwatchDeadlocked", instance="unmounted"}', value: 1}
           - {labels: '{alertname="PinwatchDeadlocked", instance="older"}', value: 1}
+          - {labels: '{alertname="PinwatchCarrierWait", instance="slow"}', value: 1}
+          - {labels: '{alertname="PinwatchCarrierWait", instance="frozen"}', value: 1}
           - {labels: '{alertname="PinwatchSaturated", instance="busy"}', value: 1}
           - {labels: '{alertname="PinwatchBottlenecked", instance="convoy"}', value: 1}
           - {labels: '{alertname="PinwatchStarved", instance="starved"}', value: 1}
@@ -44,3 +55,6 @@ tests:
           - {labels: '{alertname="PinwatchBlind", instance="losing", reason="losing"}', value: 1}
           - {labels: '{alertname="PinwatchBlind", instance="crowded", reason="omitted"}', value: 1}
           - {labels: '{alertname="PinwatchBlind", instance="unread", reason="unknown"}', value: 1}
+      - expr: count(ALERTS{severity="critical", instance="starved"})
+        eval_time: 10m
+        exp_samples: []

@@ -36,7 +36,7 @@ fn run(jdk: &Jdk, flags: &[&str], script: &str) -> Outcome {
 }
 
 #[track_caller]
-fn assert_outcome(outcome: &Outcome, code: i32, phrases: &[&str]) {
+pub fn assert_outcome(outcome: &Outcome, code: i32, phrases: &[&str]) {
     assert_eq!(outcome.code, Some(code), "{}", outcome.stderr);
     let text = Vec::from_iter(outcome.stderr.split_whitespace()).join(" ");
     for phrase in phrases {

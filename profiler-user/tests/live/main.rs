@@ -8,6 +8,8 @@ mod harness;
 mod synthetic;
 
 mod advice;
+mod call_targets;
+mod carrier_waits;
 mod carriers;
 mod causes;
 mod check;

@@ -3,7 +3,10 @@
 mod clients;
 mod faults;
 mod harm;
+mod remedies;
+mod spring_boot;
 mod stalls;
+mod surefire;
 mod threads;
 
 use crate::harness::cases::each;

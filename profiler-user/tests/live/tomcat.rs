@@ -45,6 +45,14 @@ fn on_jdk_21_the_monitor_in_the_driver_starves_the_service() {
     let caller = "service.Orders$Lookup.doGet";
     assert!(site.stack.iter().any(|frame| frame.name() == caller));
 
+    assert_eq!(site.app_frame.as_deref(), Some(caller));
+    assert!(
+        site.endpoint
+            .as_ref()
+            .unwrap()
+            .name
+            .starts_with("127.0.0.1:")
+    );
     let fix = site
         .library_fix
         .as_ref()

@@ -53,6 +53,16 @@ JNIEXPORT jobject JNICALL Java_fixture_Natives_slowBuffer(JNIEnv *env, jclass cl
     return (*env)->NewDirectByteBuffer(env, start, PAGE);
 }
 
+JNIEXPORT jobject JNICALL Java_fixture_Natives_slowFileBuffer(JNIEnv *env, jclass class, jint millis) {
+    int file = syscall(SYS_memfd_create, "orders.idx", 0);
+    require(file >= 0 && ftruncate(file, PAGE) == 0, "memfd_create");
+    void *start = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    require(start != MAP_FAILED, "mmap");
+    close(file);
+    slow_down((uintptr_t)start, millis);
+    return (*env)->NewDirectByteBuffer(env, start, PAGE);
+}
+
 JNIEXPORT void JNICALL Java_fixture_Natives_slowDownMiddle(JNIEnv *env, jclass class, jbyteArray array,
                                                            jint millis) {
     jsize length = (*env)->GetArrayLength(env, array);

@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::page::{Key, Page};
 use super::process::Process;
 use super::sandbox::Namespace;
-use super::time::wait_until;
 
 /// The pipe's messages end in a zero byte. Chromium refuses to start its sandbox as root.
 const SCRIPT: &str = r#"stdbuf -o0 tr '\n' '\0' |
@@ -50,57 +50,23 @@ impl Browser {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
         // Tall enough for nothing to need scrolling.
-        let screen =
-            json!({"width": WIDTH, "height": 3600, "deviceScaleFactor": 1, "mobile": false});
-        browser.call("Emulation.setDeviceMetricsOverride", screen);
+        browser.resize(WIDTH, 3600);
         browser
-    }
-
-    /// Returns once the page's timeline has been drawn.
-    pub fn open(&mut self, page: &Path) {
-        let url = format!("file://{}", page.display());
-        self.call("Page.navigate", json!({"url": url}));
-        let is_drawn =
-            format!("location.href == {url:?} && !!document.querySelector('.range')?.value");
-        wait_until("the page is drawn", || {
-            assert_eq!(self.complaints, [(); 0].map(|()| Value::Null));
-            self.evaluate(&is_drawn) == true
-        });
-    }
-
-    pub fn evaluate(&mut self, expression: &str) -> Value {
-        let arguments =
-            json!({"expression": expression, "returnByValue": true, "awaitPromise": true});
-        let mut answer = self.call("Runtime.evaluate", arguments);
-        assert!(
-            answer["exceptionDetails"].is_null(),
-            "{expression}: {answer}"
-        );
-        answer["result"]["value"].take()
-    }
-
-    /// After whatever is due has been drawn.
-    pub fn text(&mut self, selector: &str) -> String {
-        self.evaluate(
-            "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))",
-        );
-        let text = self.evaluate(&format!("document.querySelector({selector:?}).innerText"));
-        text.as_str().unwrap().into()
     }
 
     /// Drags between two fractions of an element's width, so many pixels below its top.
     pub fn drag(&mut self, selector: &str, from: f64, to: f64, down: f64) {
-        let area = self.evaluate(&format!(
-            "document.querySelector({selector:?}).getBoundingClientRect().toJSON()"
-        ));
-        let [left, top, width] = ["left", "top", "width"].map(|side| area[side].as_f64().unwrap());
-        for (kind, fraction) in [
+        let [left, top, width, _] = self.area(selector);
+        self.drag_between(left + width * from, left + width * to, top + down);
+    }
+
+    fn drag_between(&mut self, from: f64, to: f64, y: f64) {
+        for (kind, x) in [
             ("mouseMoved", from),
             ("mousePressed", from),
             ("mouseMoved", to),
             ("mouseReleased", to),
         ] {
-            let (x, y) = (left + width * fraction, top + down);
             let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
             self.call("Input.dispatchMouseEvent", event);
         }
@@ -148,5 +114,49 @@ impl Browser {
             };
             self.complaints.extend(is_complaint.then_some(message));
         }
+    }
+}
+
+impl Page for Browser {
+    fn navigate(&mut self, page: &Path) {
+        self.call(
+            "Page.navigate",
+            json!({"url": format!("file://{}", page.display())}),
+        );
+    }
+
+    fn evaluate(&mut self, expression: &str) -> Value {
+        assert!(self.complaints.is_empty(), "{:#?}", self.complaints);
+        let arguments =
+            json!({"expression": expression, "returnByValue": true, "awaitPromise": true});
+        let mut answer = self.call("Runtime.evaluate", arguments);
+        assert!(
+            answer["exceptionDetails"].is_null(),
+            "{expression}: {answer}"
+        );
+        answer["result"]["value"].take()
+    }
+
+    fn resize(&mut self, width: u32, height: u32) {
+        let screen =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", screen);
+    }
+
+    fn press(&mut self, key: Key, has_shift: bool) {
+        let name = match key {
+            Key::Plus => "+".into(),
+            _ => format!("{key:?}"),
+        };
+        // Chromium moves the focus only for a key that has its code.
+        let code = if matches!(key, Key::Tab) { 9 } else { 0 };
+        for kind in ["keyDown", "keyUp"] {
+            let event = json!({"type": kind, "key": name, "windowsVirtualKeyCode": code, "modifiers": if has_shift { 8 } else { 0 }});
+            self.call("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    fn click_at(&mut self, x: f64, y: f64) {
+        self.drag_between(x, x, y);
     }
 }

@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use super::bottleneck::Bottleneck;
+use super::bottleneck::{Bottleneck, Endpoint};
 use super::census::Census;
-use super::output::{Deadlock, Frame, Party};
+use super::output::{Deadlock, Frame, NativeCall, Party};
 
 #[derive(Debug, Deserialize)]
 pub struct Diagnosis {
@@ -22,6 +22,7 @@ pub struct Diagnosis {
     pub pool: Option<Pool>,
     pub held_fraction: f64,
     pub queued: Option<u64>,
+    pub carrier_wait: Option<CarrierWait>,
     pub time: CarrierTime,
     pub jdk24_fraction: Option<f64>,
     pub lost: u64,
@@ -243,7 +244,40 @@ pub struct Site {
     pub owner: Option<Party>,
     pub advice: String,
     pub library_fix: Option<LibraryFix>,
+    pub app_frame: Option<String>,
+    pub callers: Vec<Caller>,
+    pub library: Option<Library>,
+    pub endpoint: Option<Endpoint>,
+    pub native_call: Option<NativeCall>,
+    pub forecast: Option<Forecast>,
     pub stack: Vec<Frame>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct CarrierWait {
+    pub mean_ns: u64,
+    pub median_ns: u64,
+    pub p99_ns: u64,
+    pub is_lower_bound: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Caller {
+    pub frame: String,
+    pub share: f64,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Library {
+    pub name: String,
+    pub version: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Forecast {
+    pub freed_carriers: f64,
+    pub lock_remains_limit: Option<bool>,
+    pub jdk_upgrade: String,
 }
 
 impl Site {

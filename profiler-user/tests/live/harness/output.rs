@@ -234,6 +234,13 @@ pub struct NativeCall {
     pub start_monotonic_ns: Option<u64>,
     pub calls: Option<u64>,
     pub blocked_calls: Option<u64>,
+    pub frames: Vec<NativeFrame>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct NativeFrame {
+    pub library: String,
+    pub function: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -50,18 +50,46 @@ impl Service {
     ) -> Self {
         let (launch, folder) = (launch.into(), tempfile::tempdir().unwrap());
         let class_path = class_path(folder.path(), &JARS);
-        let mut javac = Command::new(jdk::release(25).home.join("bin/javac"));
-        javac.args(["-Xlint:all", "-Werror", "--release", "21"]);
-        javac.args(["-cp", &class_path, "-d"]).arg(folder.path());
-        let sources = ["Orders.java", "Clients.java"].map(|name| Path::new(SOURCES).join(name));
-        process::succeed(javac.args(sources));
+        compile(&["Orders.java", "Clients.java"], &class_path, folder.path());
 
         let mut command = sandbox::supervised(launch.jdk.home.join("bin/java"));
         command.args(launch.options());
         command.args(["-cp", &class_path, "service.Orders"]);
         command.arg(folder.path()).envs(database.account());
         let numbers = [database.port.into(), connections, query_millis];
-        let mut jvm = Jvm::spawn(command.args(numbers.map(|number| number.to_string())));
+        Self::spawn(
+            command.args(numbers.map(|number| number.to_string())),
+            folder,
+        )
+    }
+
+    /// The Spring Boot service in `tests/java/maven/shop`.
+    pub fn start_shop(
+        launch: impl Into<Launch>,
+        jar: &Path,
+        database: &Postgres,
+        connections: u32,
+        query_millis: u32,
+    ) -> Self {
+        let (launch, folder) = (launch.into(), tempfile::tempdir().unwrap());
+        compile(&["Clients.java"], "", folder.path());
+        let mut command = sandbox::supervised(launch.jdk.home.join("bin/java"));
+        command
+            .args(launch.options())
+            .arg(format!("-Djava.io.tmpdir={}", folder.path().display()));
+        command.arg("-jar").arg(jar).envs(database.account()).args([
+            format!(
+                "--spring.datasource.url=jdbc:postgresql://127.0.0.1:{}/postgres?sslmode=disable",
+                database.port
+            ),
+            format!("--spring.datasource.hikari.maximum-pool-size={connections}"),
+            format!("--shop.query-millis={query_millis}"),
+        ]);
+        Self::spawn(&mut command, folder)
+    }
+
+    fn spawn(command: &mut Command, folder: TempDir) -> Self {
+        let mut jvm = Jvm::spawn(command);
         let port = jvm.process.line().trim().parse().unwrap();
         Self { jvm, port, folder }
     }
@@ -109,6 +137,22 @@ impl Clients {
         assert_eq!(totals.failed, 0, "{}", outcome.stderr);
         totals
     }
+}
+
+fn compile(names: &[&str], class_path: &str, classes: &Path) {
+    let mut javac = Command::new(jdk::release(25).home.join("bin/javac"));
+    javac
+        .args([
+            "-Xlint:all",
+            "-Werror",
+            "--release",
+            "21",
+            "-cp",
+            class_path,
+            "-d",
+        ])
+        .arg(classes);
+    process::succeed(javac.args(names.iter().map(|name| Path::new(SOURCES).join(name))));
 }
 
 /// Each jar comes with the name of its Debian package.

@@ -78,7 +78,7 @@ fn assert_text(jvm: &Jvm, phrases: &[&str]) -> String {
 pub struct Counts {
     arrived: u64,
     pub finished: u64,
-    time_ns: u64,
+    pub time_ns: u64,
     holders: BTreeSet<u64>,
     endpoint: String,
     pub collections: u64,

@@ -2,6 +2,8 @@
 //!
 //! Screenshots go to the folder `PINWATCH_TEST_SCREENSHOTS`, if that is set.
 
+mod usability;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -12,6 +14,7 @@ use crate::harness::browser::Browser;
 use crate::harness::check::{self, under_load};
 use crate::harness::jdk;
 use crate::harness::jvm::{Jvm, Launch};
+use crate::harness::page::Page;
 use crate::harness::process::{Process, succeed};
 use crate::harness::sandbox::{self, PINWATCH};
 use crate::harness::time::patience;
@@ -130,7 +133,8 @@ fn a_starved_jvm_in_the_browser_and_in_pprof() {
         episode.contains("fixture.Gateways.callBackend(Gateways.java:"),
         "{episode}"
     );
-    assert_eq!(matched_percent(&mut browser, "no such frame"), 0.0);
+    browser.type_into(".flame input", "no such frame");
+    assert_eq!(browser.text(".matches"), "No frame matches");
     assert!(matched_percent(&mut browser, "CALLbackend") > 95.0);
     // A click on the second row zooms past the first.
     let height = "document.querySelector('.flame canvas').clientHeight";
