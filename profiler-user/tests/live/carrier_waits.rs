@@ -23,8 +23,11 @@ fn the_median_and_the_99th_percentile_agree_with_the_programs_own() {
         let (diagnosis, window) =
             Check::start(jvm.pid, Duration::from_secs(5)).finish_with_window();
         let all: Vec<(u64, u64)> = jvm.run("carrier_waits").facts.get("waits");
-        let inside = all.iter().filter(|(end_ns, _)| window.contains(end_ns));
-        let mut waits = Vec::from_iter(inside.map(|&(_, wait_ns)| wait_ns));
+        // A thread that is still queued at the end counts with its age.
+        let inside = |&(start_ns, end_ns): &(u64, u64)| {
+            (end_ns.min(window.end)).checked_sub(start_ns.max(window.start))
+        };
+        let mut waits = Vec::from_iter(all.iter().filter_map(inside));
         waits.sort_unstable();
 
         let measured = diagnosis.carrier_wait.as_ref().unwrap();

@@ -188,7 +188,10 @@ fn hostile_names_stay_text_in_the_browser_and_in_pprof() {
     let mut browser = Browser::start();
     browser.open(&render(&recording, "html"));
     assert!(browser.text("h1").contains(shown) && browser.text(".chain").contains(shown));
-    assert!(zoom_and_click(&mut browser, 1).matches(shown).count() > 200);
+    zoom_and_click(&mut browser, 1);
+    browser
+        .evaluate("document.querySelectorAll('.episode .more button').forEach((it) => it.click())");
+    assert!(browser.text(".episode").matches(shown).count() > 200);
     assert_eq!(matched_percent(&mut browser, "<img"), 100.0);
     assert_eq!(browser.evaluate("document.images.length"), 0);
     conclude(&mut browser, "hostile");
