@@ -173,6 +173,9 @@ fn the_advice_for_a_cycle_and_for_a_bottleneck_restores_throughput() {
             "Move the slow call out from under it",
         ),
         ("pool", "bottlenecked", "Give back before a slow call"),
+        ("queue", "bottlenecked", "Speed up or unblock the consumer"),
+        ("future", "bottlenecked", "serve the previous result"),
+        ("child", "bottlenecked", "redirect them with ProcessBuilder"),
         (
             "executor",
             "bottlenecked",
