@@ -39,7 +39,7 @@ pub(super) struct FeedArguments {
 pub(super) enum Feed {
     Remote {
         client: Client,
-        stream: EventStream,
+        stream: Box<EventStream>,
         socket: PathBuf,
         app_packages: AppPackages,
         /// Set once the feed has been stopped.
@@ -85,7 +85,7 @@ impl Feed {
                     let socket = daemon.socket().into();
                     return Ok(Self::Remote {
                         client,
-                        stream,
+                        stream: stream.into(),
                         socket,
                         app_packages: arguments.app.packages(),
                         deadline: None,

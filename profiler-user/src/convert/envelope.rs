@@ -52,7 +52,7 @@ impl WindowEncoder {
             Event::Episode(episode) => Payload::Episode(episode.to_wire().into()),
             Event::Deadlock(deadlock) => Payload::Deadlock(deadlock.to_wire()),
             Event::Lost(loss) => Payload::Lost(loss.to_wire()),
-            Event::Occupancy(window) => Payload::Occupancy(self.window(window)),
+            Event::Occupancy(window) => Payload::Occupancy(self.window(window).into()),
             Event::Sampled(sampled) => Payload::Sampled(sampled.to_wire()),
         };
         wire::ReplayHistoryResponse {
@@ -74,7 +74,7 @@ impl WindowDecoder {
             Payload::Episode(episode) => Event::Episode(FromWire::from_wire(*episode)?),
             Payload::Deadlock(deadlock) => Event::Deadlock(FromWire::from_wire(deadlock)?),
             Payload::Lost(loss) => Event::Lost(FromWire::from_wire(loss)?),
-            Payload::Occupancy(window) => Event::Occupancy(self.window(window)?.into()),
+            Payload::Occupancy(window) => Event::Occupancy(self.window(*window)?.into()),
             Payload::Sampled(sampled) => Event::Sampled(FromWire::from_wire(sampled)?),
         })
     }

@@ -71,8 +71,7 @@ fn waiting<const MILLIS: u32>(now_ms: u64) -> QueueIndexes {
 #[test]
 fn the_queue_is_read_often_only_while_waits_are_long_enough_to_measure_and_too_short_for_rare_readings()
  {
-    let [brief, short, long] =
-        [waiting::<1>, waiting::<20>, waiting::<800>].map(|queue| follow_queue(queue));
+    let [brief, short, long] = [waiting::<1>, waiting::<20>, waiting::<800>].map(follow_queue);
     assert!(brief.0 <= 90 && brief.1 <= 1, "{brief:?}");
     assert!(
         (900..=1010).contains(&short.0) && (19..=21).contains(&short.1),
