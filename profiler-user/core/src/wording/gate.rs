@@ -137,9 +137,10 @@ impl Display for Remark {
                     out,
                     "No JVM started a virtual thread, so this run says nothing about pinning."
                 )?;
-                has_gradle
-                    .then(|| write!(out, " {NOT_A_CHILD}"))
-                    .unwrap_or(Ok(()))
+                if *has_gradle {
+                    write!(out, " {NOT_A_CHILD}")?;
+                }
+                Ok(())
             }
             Self::HoldsSampled => {
                 write!(

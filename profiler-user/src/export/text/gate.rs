@@ -38,17 +38,16 @@ pub fn write_gate_result(out: &mut impl Write, result: &GateResult) -> io::Resul
     if listed < result.sites.len() {
         page.line(1, format!("... and {} more", result.sites.len() - listed));
     }
-    for (label, sites) in [
-        ("Excused: ", &result.allowed),
-        ("As in the baseline: ", &result.known),
-        ("Once for each class: ", &result.class_preparation),
-    ] {
+    for (label, sites, limit) in [
+        ("Excused: ", &result.allowed, usize::MAX),
+        ("As in the baseline: ", &result.known, usize::MAX),
         // A cold start can prepare classes at hundreds of sites.
-        let limit = if std::ptr::eq(sites, &result.class_preparation) {
-            LISTED_SITES
-        } else {
-            usize::MAX
-        };
+        (
+            "Once for each class: ",
+            &result.class_preparation,
+            LISTED_SITES,
+        ),
+    ] {
         for site in sites.iter().take(limit) {
             page.wrap(
                 label,
