@@ -37,8 +37,10 @@ pub struct Kernel {
     pub signal_live: u32,
     pub task_job_control: u32,
     pub task_stack: u32,
-    /// `THREAD_SIZE`, which KASAN doubles.
+    /// `THREAD_SIZE`.
     pub task_stack_bytes: u32,
+    /// The size of `struct pt_regs`.
+    pub registers_bytes: u32,
     pub task_tid: u32,
     pub task_tgid: u32,
     pub task_leader: u32,

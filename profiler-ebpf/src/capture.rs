@@ -159,6 +159,7 @@ impl<P: ReadMemory> JvmView<'_, P> {
         let offset = self.layout.thread.class_init_thread;
         let java_thread = self.memory.word(class, offset)?;
         let thread = self.running_thread(java_thread)?;
+        self.memory.order_reads();
         (self.memory.word(class, offset)? == java_thread).then_some(thread)
     }
 
@@ -214,6 +215,7 @@ impl<P: ReadMemory> JvmView<'_, P> {
             return None;
         };
         let thread = self.running_thread(java_thread)?;
+        memory.order_reads();
         (memory.word(monitor, layout.monitor_owner)? == owner).then_some(thread)
     }
 

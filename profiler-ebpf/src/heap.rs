@@ -30,6 +30,15 @@ impl<P: ReadMemory> Heap<'_, P> {
     /// moves do not change it.
     #[inline(always)]
     pub fn epoch(&self) -> u64 {
+        // One call comes before the reads that it vouches for, and another after them.
+        self.memory.order_reads();
+        let epoch = self.read_epoch();
+        self.memory.order_reads();
+        epoch
+    }
+
+    #[inline(always)]
+    fn read_epoch(&self) -> u64 {
         let Self { memory, layout } = *self;
         let (Some(0), Some(collections)) = (
             memory.byte(layout.collecting, 0),

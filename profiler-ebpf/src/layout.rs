@@ -33,7 +33,8 @@ pub struct ThreadLayout {
     pub os_state: u32,
     /// `OSThread::_thread_id`: the thread's id in the JVM's own PID namespace.
     pub os_thread_id: u32,
-    pub padding: u32,
+    /// One if the JVM was built for musl, and zero for glibc.
+    pub is_musl: u32,
     /// `_threadObj`: the platform thread, which for a carrier is its `CarrierThread`.
     pub thread_object: u32,
     /// `_vthread`: what `Thread.currentThread()` returns.

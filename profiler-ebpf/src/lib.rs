@@ -18,6 +18,7 @@ pub mod carrier_clock;
 pub mod copying;
 pub mod heap;
 pub mod layout;
+pub mod libc;
 pub mod memory;
 pub mod offsets;
 pub mod pin;

@@ -8,6 +8,11 @@ pub trait ReadMemory {
     /// Fills `buffer`, or returns false.
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool;
 
+    /// Keeps the reads before this call from seeing newer memory than those after it. A check that
+    /// something has not changed meanwhile needs that on arm64. Userspace orders all its reads.
+    #[inline(always)]
+    fn order_reads(&self) {}
+
     #[inline(always)]
     fn word(&self, base: u64, offset: u32) -> Option<u64> {
         self.bytes(base, offset).map(u64::from_ne_bytes)

@@ -3,26 +3,27 @@
 //! They are worked out from the declarations in JDK 21 and 25, under src/hotspot. A new release can
 //! move any of them without a sign in the tables, so `docs/hotspot.md` says how each is checked.
 
-use crate::arch::{PTHREAD_COND_BYTES, PTHREAD_MUTEX_BYTES};
-
 /// share/runtime/javaThread.hpp. Each field is found from a neighbour.
 pub mod java_thread {
     pub const CONT_ENTRY_AFTER_EXCEPTION_PC: u32 = 48;
     pub const CONT_FASTPATH_THREAD_STATE_AFTER_CONT_ENTRY: u32 = 16;
     pub const HELD_MONITOR_COUNT_AFTER_CONT_ENTRY: u32 = 24;
     pub const SAFEPOINT_STATE_BEFORE_SAVED_EXCEPTION_PC: u32 = 8;
-    /// `_parker` is searched for, and ends at most this far before `_lock_stack`.
+    /// `_parker` is searched for, and ends at most this far before `_lock_stack`. The word after it
+    /// is `_class_to_be_initialized`.
     pub const PARKER_SEARCH_BYTES: u32 = 128;
     pub const THREAD_STAT_BEFORE_PARKER: u32 = 8;
-    pub const CLASS_TO_BE_INITIALIZED_AFTER_PARKER: u32 = super::parker::BYTES;
 }
 
 /// `PlatformParker` in os/posix/park_posix.hpp.
 pub mod parker {
     pub const COUNTER: u32 = 0;
     pub const CUR_INDEX: u32 = 4;
+
     /// A mutex and two condition variables follow those two.
-    pub const BYTES: u32 = 8 + super::PTHREAD_MUTEX_BYTES + 2 * super::PTHREAD_COND_BYTES;
+    pub const fn bytes(is_musl: bool) -> u32 {
+        8 + crate::libc::mutex_bytes(is_musl) + 2 * crate::libc::CONDITION_BYTES
+    }
 }
 
 /// share/runtime/continuationEntry.hpp.
@@ -90,7 +91,6 @@ pub const BASIC_OBJECT_LOCK_OBJ: u64 = 8;
 /// (`_lh_header_size_shift` in share/oops/klass.hpp).
 pub const LAYOUT_HELPER_HEADER_SIZE: u32 = 2;
 
-/// Where `Mutex::_name` may be, from the word that holds the futex of a waiting thread. The name
-/// follows the condition variable (share/runtime/mutex.hpp), and the futex is its `__g_signals`, in
-/// one of its last two words (`struct __pthread_cond_s` in glibc's bits/thread-shared-types.h).
-pub const MUTEX_NAME_AFTER_FUTEX: [u32; 2] = [8, 16];
+/// Where `Mutex::_name` may be, from the word that [`crate::libc::awaited_condition`] gives. The name
+/// follows the condition variable (share/runtime/mutex.hpp).
+pub const MUTEX_NAME_AFTER_CONDITION: [u32; 2] = [8, 16];

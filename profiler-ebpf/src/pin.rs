@@ -3,8 +3,9 @@
 use crate::arch::Registers;
 use crate::carrier_clock::state;
 use crate::layout::ThreadLayout;
+use crate::libc::awaited_condition;
 use crate::memory::ReadMemory;
-use crate::offsets::{MUTEX_NAME_AFTER_FUTEX, thread_statistics};
+use crate::offsets::{MUTEX_NAME_AFTER_CONDITION, thread_statistics};
 use crate::syscall;
 
 /// What a thread sleeps in.
@@ -93,13 +94,17 @@ pub fn classify<P: ReadMemory>(
         if registers.syscall != syscall::FUTEX || is_safepoint_barrier(registers) {
             return Some(Wait::Vm);
         }
+        if !layout.is_minimal() {
+            match blocked_in(memory, layout, java_thread)? {
+                Wait::Vm => {}
+                wait => return Some(wait),
+            }
+        }
+        let condition = awaited_condition(memory, layout.is_musl != 0, registers);
         if layout.is_minimal() {
-            return waits_for_java(memory, layout, java_thread, registers.arguments[0]);
+            return waits_for_java(memory, layout, java_thread, condition);
         }
-        match blocked_in(memory, layout, java_thread)? {
-            Wait::Vm => vm_monitor_wait(memory, registers.arguments[0]),
-            wait => wait,
-        }
+        vm_monitor_wait(memory, condition)
     } else if registers.syscall == syscall::NONE {
         Wait::PageFault
     } else if state == states.in_native {
@@ -114,17 +119,17 @@ pub fn classify<P: ReadMemory>(
 }
 
 /// Classifies with a minimal layout, which lacks the `Parker`. A thread is then taken as parked if
-/// its futex lies inside its own `JavaThread`.
+/// its condition variable lies inside its own `JavaThread`.
 #[inline(always)]
 fn waits_for_java<P: ReadMemory>(
     memory: &P,
     layout: &ThreadLayout,
     java_thread: u64,
-    futex: u64,
+    condition: u64,
 ) -> Option<Wait> {
     let monitors = memory.word(java_thread, layout.pending_monitor)?
         | memory.word(java_thread, layout.waiting_monitor)?;
-    let is_parked = futex.wrapping_sub(java_thread) < layout.size.into();
+    let is_parked = condition.wrapping_sub(java_thread) < layout.size.into();
     Some(if is_parked || monitors != 0 {
         Wait::Unclassified
     } else {
@@ -211,12 +216,12 @@ fn is_safepoint_barrier(registers: &Registers) -> bool {
 /// `SystemDictionary_lock`, and the init monitor that an `InstanceKlass` has in JDK 22 and early
 /// updates of 21.
 #[inline(always)]
-fn vm_monitor_wait<P: ReadMemory>(memory: &P, futex: u64) -> Wait {
+pub fn vm_monitor_wait<P: ReadMemory>(memory: &P, condition: u64) -> Wait {
     const SYSTEM_DICTIONARY: u64 = u64::from_ne_bytes(*b"SystemDi");
     const INSTANCE_KLASS_INIT: u64 = u64::from_ne_bytes(*b"Instance");
-    for offset in MUTEX_NAME_AFTER_FUTEX {
+    for offset in MUTEX_NAME_AFTER_CONDITION {
         match memory
-            .word(futex & !7, offset)
+            .word(condition & !7, offset)
             .and_then(|name| memory.word(name, 0))
         {
             Some(SYSTEM_DICTIONARY) => return Wait::ClassLoad,

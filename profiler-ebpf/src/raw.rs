@@ -10,7 +10,7 @@ use aya_ebpf::maps::{Array, HashMap, PerCpuArray};
 use aya_ebpf::programs::{BtfTracePointContext, ProbeContext};
 use bytemuck::Pod;
 use pinwatch_ebpf::abi::{Kernel, Piece};
-use pinwatch_ebpf::arch::pt_regs;
+use pinwatch_ebpf::arch::{REORDERS_LOADS, pt_regs};
 use pinwatch_ebpf::copying::PIECE_BYTES;
 use pinwatch_ebpf::layout::Layout;
 use pinwatch_ebpf::memory::ReadMemory;
@@ -48,6 +48,15 @@ impl ReadMemory for UserMemory {
         let (start, length) = (buffer.as_mut_ptr(), buffer.len());
         // SAFETY: the helper writes only `buffer`, and fails instead of faulting.
         unsafe { helpers::bpf_probe_read_user(start.cast(), length as u32, address as _) == 0 }
+    }
+
+    /// BPF has no barrier that the supported kernels all accept. Reading the clock has an `smp_rmb`
+    /// (`raw_read_seqcount_latch_retry` in include/linux/seqlock.h, from `ktime_get_mono_fast_ns`).
+    #[inline(always)]
+    fn order_reads(&self) {
+        if REORDERS_LOADS {
+            now_ns();
+        }
     }
 }
 
@@ -99,12 +108,16 @@ pub fn task_group(context: &BtfTracePointContext, argument: usize) -> u32 {
     unsafe { ptr::read_volatile(field.cast()) }
 }
 
-/// The instruction and stack pointers at an entry probe.
+/// The instruction pointer, the stack pointer and the link register at an entry probe.
 #[inline(always)]
-pub fn probe_position(context: &ProbeContext) -> (u64, u64) {
-    // SAFETY: the kernel passes a probe its `struct pt_regs`, and both words lie inside that.
+pub fn probe_position(context: &ProbeContext) -> (u64, u64, u64) {
+    // SAFETY: the kernel passes a probe its `struct pt_regs`, and these words lie inside that.
     let register = |index: u32| unsafe { *context.regs.cast::<u64>().add(index as usize) };
-    (register(pt_regs::IP), register(pt_regs::SP))
+    (
+        register(pt_regs::IP),
+        register(pt_regs::SP),
+        pt_regs::LR.map_or(0, register),
+    )
 }
 
 /// An entry that the probes update in place.

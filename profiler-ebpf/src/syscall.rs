@@ -2,6 +2,9 @@
 
 pub use crate::arch::syscall::*;
 
+/// What the kernel saves as the number when a fault entered it.
+pub const NONE: u64 = u64::MAX;
+
 // From include/uapi/linux/futex.h.
 pub const FUTEX_WAIT_PRIVATE: u64 = 128;
 const FUTEX_WAIT_BITSET_PRIVATE: u64 = 137;

@@ -146,7 +146,8 @@ impl Task {
         let stack = KernelMemory.word(self.0, kernel!(task_stack))?;
         let top = at(stack, kernel!(task_stack_bytes));
         for padding in pt_regs::PADDINGS {
-            let saved = SavedRegisters(top.wrapping_sub(u64::from(pt_regs::LENGTH * 8 + padding)));
+            let saved =
+                SavedRegisters(top.wrapping_sub(u64::from(kernel!(registers_bytes) + padding)));
             if pt_regs::is_user_mode(saved.get(pt_regs::MODE)?) {
                 return Some(saved);
             }
@@ -163,7 +164,7 @@ impl Task {
     ) -> Option<()> {
         let [first, second, ..] = registers.arguments;
         let number = match registers.syscall {
-            syscall::POLL | syscall::PPOLL if second == 1 => UserMemory.int(first, 0)?,
+            number if syscall::is_poll(number) && second == 1 => UserMemory.int(first, 0)?,
             number if syscall::takes_descriptor(number) => first as u32,
             _ => return None,
         };
@@ -212,17 +213,23 @@ impl SavedRegisters {
         self.get(pt_regs::SP)
     }
 
+    #[inline(always)]
+    fn syscall(self) -> Option<u64> {
+        self.get(pt_regs::SYSCALL).map(pt_regs::syscall_number)
+    }
+
     /// The futex that the task's system call is about.
     #[inline(always)]
     pub fn futex(self) -> Option<u64> {
-        (self.get(pt_regs::SYSCALL)? == syscall::FUTEX).then(|| self.get(pt_regs::ARGUMENTS[0]))?
+        (self.syscall()? == syscall::FUTEX).then(|| self.get(pt_regs::ARGUMENTS[0]))?
     }
 
     #[inline(always)]
     pub fn read_into(self, registers: &mut Registers) -> Option<()> {
         registers.ip = self.get(pt_regs::IP)?;
         registers.sp = self.get(pt_regs::SP)?;
-        registers.bp = self.get(pt_regs::BP)?;
+        registers.fp = self.get(pt_regs::FP)?;
+        registers.lr = pt_regs::LR.map_or(Some(0), |lr| self.get(lr))?;
 
         registers.arguments[0] = self.get(pt_regs::ARGUMENTS[0])?;
         registers.arguments[1] = self.get(pt_regs::ARGUMENTS[1])?;
@@ -230,7 +237,7 @@ impl SavedRegisters {
         registers.arguments[3] = self.get(pt_regs::ARGUMENTS[3])?;
         registers.arguments[4] = self.get(pt_regs::ARGUMENTS[4])?;
         registers.arguments[5] = self.get(pt_regs::ARGUMENTS[5])?;
-        registers.syscall = syscall::resumed(self.get(pt_regs::SYSCALL)?, registers.arguments[1]);
+        registers.syscall = syscall::resumed(self.syscall()?, registers.arguments[1]);
         Some(())
     }
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask ebpf`: builds the committed eBPF object, to the same bytes on every machine.
+//! `cargo xtask ebpf`: builds each architecture's committed eBPF object, to the same bytes on every machine.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,45 +6,59 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::arch::{self, Arch};
 use crate::command::{Run, say};
+use crate::stack_depth;
 use crate::tools::{bpf_linker, llvm, rust};
 use crate::workspace::cargo;
-use crate::{arch, stack_depth};
 
-const OBJECT: &str = "profiler-user/src/kernel/probes.bpf.o";
 const TARGET: &str = "bpfel-unknown-none";
 const TARGET_DIRECTORY: &str = "target/ebpf";
 
 pub fn update() -> Result<()> {
-    let object = build()?;
-    // Writing the same bytes again would make Cargo rebuild pinwatch.
-    if is_committed(&object) {
-        say(format!("{OBJECT} is up to date"));
-        return Ok(());
+    for arch in arch::ALL {
+        let (path, object) = (committed_path(arch), build(arch)?);
+        // Writing the same bytes again would make Cargo rebuild pinwatch.
+        if is_committed(&path, &object) {
+            say(format!("{path} is up to date"));
+            continue;
+        }
+        fs::write(&path, &object).with_context(|| format!("cannot write {path}"))?;
+        say(format!("Wrote {path} ({} bytes)", object.len()));
     }
-    fs::write(OBJECT, &object).with_context(|| format!("cannot write {OBJECT}"))?;
-    say(format!("Wrote {OBJECT} ({} bytes)", object.len()));
     Ok(())
 }
 
 pub fn check() -> Result<()> {
-    ensure!(
-        is_committed(&build()?),
-        "{OBJECT} differs from its source: run `cargo xtask ebpf` and commit the result"
-    );
-    say(format!("{OBJECT} matches its source"));
+    for arch in arch::ALL {
+        let path = committed_path(arch);
+        ensure!(
+            is_committed(&path, &build(arch)?),
+            "{path} differs from its source: run `cargo xtask ebpf` and commit the result"
+        );
+        say(format!("{path} matches its source"));
+    }
     Ok(())
 }
 
-fn is_committed(object: &[u8]) -> bool {
-    fs::read(OBJECT).is_ok_and(|committed| committed == object)
+fn committed_path(arch: &Arch) -> String {
+    format!("profiler-user/src/kernel/probes.{}.bpf.o", arch.rust_name)
 }
 
-fn build() -> Result<Vec<u8>> {
-    cargo_for_probes("build")?.run()?;
+fn is_committed(path: &str, object: &[u8]) -> bool {
+    fs::read(path).is_ok_and(|committed| committed == object)
+}
+
+/// Each has a folder of its own, because the architecture is among the compiler's flags.
+fn target_directory(arch: &Arch) -> PathBuf {
+    Path::new(TARGET_DIRECTORY).join(arch.rust_name)
+}
+
+fn build(arch: &Arch) -> Result<Vec<u8>> {
+    cargo_for_probes("build", arch)?.run()?;
 
     // Loading needs only the BTF, which the linker has derived from the DWARF.
-    let linked = Path::new(TARGET_DIRECTORY).join(TARGET).join("ebpf/probes");
+    let linked = target_directory(arch).join(TARGET).join("ebpf/probes");
     let stripped = linked.with_extension("bpf.o");
     Command::new(llvm::ensure_prefix()?.join("bin/llvm-objcopy"))
         .arg("--strip-debug")
@@ -56,7 +70,7 @@ fn build() -> Result<Vec<u8>> {
 }
 
 /// A Cargo command, such as `build` or `clippy`, for the probes on the BPF target.
-pub fn cargo_for_probes(subcommand: &str) -> Result<Command> {
+pub fn cargo_for_probes(subcommand: &str, arch: &Arch) -> Result<Command> {
     rust::check_version()?;
     let linker = bpf_linker::ensure(&llvm::ensure_prefix()?)?;
     let root = env::current_dir()?;
@@ -65,7 +79,7 @@ pub fn cargo_for_probes(subcommand: &str) -> Result<Command> {
 
     // No `-Ctarget-cpu`: newer instruction sets bring atomics that Linux 5.10 cannot load.
     let mut flags = vec![
-        format!("--cfg=bpf_target_arch=\"{}\"", arch::RUST_NAME),
+        format!("--cfg=bpf_target_arch=\"{}\"", arch.rust_name),
         format!("-Clinker={}", linker.display()),
         "-Clink-arg=--btf".to_owned(),
     ];
@@ -81,7 +95,8 @@ pub fn cargo_for_probes(subcommand: &str) -> Result<Command> {
         .args([subcommand, "--locked", "--package", "pinwatch-ebpf"])
         .args(["--bin", "probes", "--features", "probes"])
         .args(["--profile", "ebpf", "--target", TARGET])
-        .args(["--target-dir", TARGET_DIRECTORY, "-Zbuild-std=core"])
+        .args(["-Zbuild-std=core", "--target-dir"])
+        .arg(target_directory(arch))
         // Lets stable Cargo build `core`.
         .env("RUSTC_BOOTSTRAP", "1")
         .env("RUSTC", rustc)

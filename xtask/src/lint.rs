@@ -5,9 +5,9 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::command::{Run, say};
-use crate::ebpf;
-use crate::tools::conda;
+use crate::tools::{conda, cross};
 use crate::workspace::cargo;
+use crate::{arch, ebpf};
 
 const BUF_VERSION: &str = "1.66.0";
 /// In `proto`. A release writes it with `buf build --exclude-source-info -o released.binpb`.
@@ -47,6 +47,21 @@ pub fn run() -> Result<()> {
         .args(DENY_WARNINGS)
         .run()?;
 
-    say("Checking the probes");
-    ebpf::cargo_for_probes("clippy")?.args(DENY_WARNINGS).run()
+    for arch in arch::ALL {
+        say(format!("Checking the code for {}", arch.debian_name));
+        ebpf::cargo_for_probes("clippy", arch)?
+            .args(DENY_WARNINGS)
+            .run()?;
+        // Only this crate and the probes' have code of their own for an architecture.
+        cross::cargo_for(arch)?
+            .args([
+                "clippy",
+                "--locked",
+                "--all-targets",
+                "--package=pinwatch-jvm",
+            ])
+            .args(DENY_WARNINGS)
+            .run()?;
+    }
+    Ok(())
 }

@@ -6,6 +6,7 @@ mod command;
 mod demo;
 mod ebpf;
 mod fuzz;
+mod images;
 mod jdk;
 mod lint;
 mod package;
@@ -54,10 +55,14 @@ enum XtaskJob {
     },
     /// Check formatting and warnings, for the host and for the BPF target
     Lint,
-    /// Build the .deb and the tarball, and run lintian
+    /// Build the .deb and the tarball for each architecture, and run lintian
     Package(package::PackageOptions),
     /// Record the JVM images that the replay tests decode
-    RecordImages,
+    RecordImages {
+        /// Only for amd64 or for arm64 [default: both]
+        #[arg(long, value_parser = arch::Arch::parse)]
+        arch: Option<&'static arch::Arch>,
+    },
     /// Watch five JVMs under churn, and check every episode
     Soak {
         /// At least 20: memory growth is measured from a quarter of the way in, and the daemon's buffers must have filled by then
@@ -71,6 +76,9 @@ enum XtaskJob {
     },
     /// Run the unprivileged tests, then the live tests as root
     Test {
+        /// Repeat the live tests on JDK 22, 24 and 26 too
+        #[arg(long)]
+        every_jdk: bool,
         /// Run only the tests whose names contain one of these
         #[arg(value_name = "FILTER")]
         filters: Vec<String>,
@@ -81,7 +89,7 @@ enum XtaskJob {
         #[arg(value_name = "FILTER")]
         filters: Vec<String>,
     },
-    /// Run live tests on old kernels under QEMU, and test the packaged service there
+    /// Run live tests on old kernels and on arm64 under QEMU, and test the packaged service there
     TestVm(vm::VmOptions),
 }
 
@@ -111,10 +119,10 @@ fn run(job: XtaskJob) -> Result<()> {
         XtaskJob::Jdk { versions } => jdk::print_homes(&versions),
         XtaskJob::Lint => lint::run(),
         XtaskJob::Package(options) => package::run(options),
-        XtaskJob::RecordImages => test::record_images(),
+        XtaskJob::RecordImages { arch } => images::record(arch),
         XtaskJob::Soak { minutes } => test::soak(minutes),
         XtaskJob::SoakHealthy { minutes } => test::soak_healthy(minutes),
-        XtaskJob::Test { filters } => test::run(&filters),
+        XtaskJob::Test { filters, every_jdk } => test::run(&filters, every_jdk),
         XtaskJob::TestSlow { filters } => test::run_slow(&filters),
         XtaskJob::TestVm(options) => vm::run(options),
     }

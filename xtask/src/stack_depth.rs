@@ -122,7 +122,7 @@ fn measure_stack<'a>(
 mod tests {
     use super::*;
 
-    const OBJECT: &[u8] = include_bytes!("../../profiler-user/src/kernel/probes.bpf.o");
+    const OBJECT: &[u8] = include_bytes!("../../profiler-user/src/kernel/probes.x86_64.bpf.o");
 
     #[test]
     fn the_uprobe_passes_and_the_probes_on_the_scheduler_would_not() {

@@ -8,20 +8,24 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::arch::{self, Arch};
 use crate::command::{Run, as_root, say};
 use crate::jdk;
-use crate::tools::{apt, postgresql, prometheus};
-use crate::workspace::{build_executable, cargo};
+use crate::tools::{apt, cross, postgresql, prometheus};
+use crate::workspace::{build_with, cargo};
 
 const SLOW_PREFIX: &str = "slow::";
 const SOAK_PREFIX: &str = "soak::";
 const HEALTHY_SOAK_PREFIX: &str = "soak_healthy::";
 /// These tests change the machine that they run on, so only `test-vm` runs them.
 pub const GUEST_PREFIX: &str = "guest::";
+/// These repeat other tests with pins that are long enough for an emulated processor.
+pub const EMULATED_PREFIX: &str = "emulated::";
 
 /// Programs that the live tests call, each with its Debian package.
-const PROGRAMS: [(&str, &str); 6] = [
+const PROGRAMS: [(&str, &str); 7] = [
     ("gcc", "gcc"),
+    ("musl-gcc", "musl-tools"),
     ("mount", "mount"),
     ("setpriv", "util-linux"),
     ("taskset", "util-linux"),
@@ -77,14 +81,36 @@ const FORWARDED_VARIABLES: [&str; 7] = [
     "RUST_TEST_NOCAPTURE",
 ];
 
-pub fn run(filters: &[String]) -> Result<()> {
+pub fn run(filters: &[String], every_jdk: bool) -> Result<()> {
     say("Running the unprivileged tests");
     cargo()
         .args(["test", "--workspace", "--locked", "--"])
         .args(filters)
         .run()?;
+    for arch in arch::ALL.into_iter().filter(|arch| !arch.is_host()) {
+        say(format!(
+            "Building for {}, and decoding its JVMs under emulation",
+            arch.debian_name
+        ));
+        cross::cargo_for(arch)?
+            .args([
+                "test",
+                "--package=pinwatch",
+                "--test=replay",
+                "--locked",
+                "--",
+            ])
+            .args(filters)
+            .run()?;
+    }
 
-    let others = [SLOW_PREFIX, SOAK_PREFIX, HEALTHY_SOAK_PREFIX, GUEST_PREFIX];
+    let others = [
+        SLOW_PREFIX,
+        SOAK_PREFIX,
+        HEALTHY_SOAK_PREFIX,
+        GUEST_PREFIX,
+        EMULATED_PREFIX,
+    ];
     let tests = LiveTests::select(filters, |name| {
         !others.iter().any(|it| name.starts_with(it))
     })?;
@@ -92,11 +118,15 @@ pub fn run(filters: &[String]) -> Result<()> {
         say("No live test matches");
         return Ok(());
     }
-    tests.run(&[])
+    let omitted = if every_jdk { "" } else { jdk::USUALLY_OMITTED };
+    tests.run(&[&format!("PINWATCH_TEST_OMITTED_RELEASES={omitted}")])
 }
 
 pub fn run_slow(filters: &[String]) -> Result<()> {
-    LiveTests::select(filters, |name| name.starts_with(SLOW_PREFIX))?.run(&[])
+    let tests = LiveTests::select(filters, |name| name.starts_with(SLOW_PREFIX))?;
+    let early_access = jdk::ensure_home(jdk::EARLY_ACCESS)?;
+    let early_access = format!("PINWATCH_TEST_EARLY_JDK={}", early_access.display());
+    tests.run(&[&early_access])
 }
 
 pub fn soak(minutes: u32) -> Result<()> {
@@ -126,20 +156,11 @@ fn run_soak(prefix: &str, minutes: u32, settings: &[&str]) -> Result<()> {
             "pinwatch",
             "--test",
             "live",
-            "--no-run",
         ];
-        LiveTests::build(&arguments, &[], wanted)?
+        LiveTests::build(Arch::host()?, &arguments, &[], wanted)?
     };
     let minutes = format!("PINWATCH_TEST_SOAK_MINUTES={minutes}");
     tests.run(&[settings, &[&minutes, "RUST_TEST_NOCAPTURE=1"]].concat())
-}
-
-pub fn record_images() -> Result<()> {
-    let homes = jdk::SUPPORTED.into_iter().map(jdk::ensure_home);
-    cargo()
-        .args(["run", "--locked", "--example", "record-images", "--"])
-        .args(homes.collect::<Result<Vec<_>>>()?)
-        .run()
 }
 
 pub struct LiveTests {
@@ -150,20 +171,34 @@ pub struct LiveTests {
 impl LiveTests {
     /// Builds the live tests, and picks those that match a filter and are `wanted`.
     pub fn select(filters: &[String], wanted: impl Fn(&str) -> bool) -> Result<Self> {
-        // With `--workspace`, dependencies get the same features as in the unprivileged tests, and
-        // are not rebuilt.
-        let arguments = ["test", "--workspace", "--test", "live", "--no-run"];
-        Self::build(&arguments, filters, wanted)
+        Self::select_for(Arch::host()?, filters, wanted)
+    }
+
+    pub fn select_for(
+        arch: &Arch,
+        filters: &[String],
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        // Dependencies get the same features as in the unprivileged tests, and are not rebuilt.
+        let scope = if arch.is_host() {
+            "--workspace"
+        } else {
+            "--package=pinwatch"
+        };
+        Self::build(arch, &["test", scope, "--test", "live"], filters, wanted)
     }
 
     fn build(
+        arch: &Arch,
         arguments: &[&str],
         filters: &[String],
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Self> {
-        let executable = build_executable(arguments, "live")?;
-        let names = Command::new(&executable)
-            .args(["--ignored", "--list"])
+        let building = [arguments, &["--no-run"]].concat();
+        let executable = build_with(cross::cargo_for(arch)?, &building, "live")?;
+        let names = cross::cargo_for(arch)?
+            .args(arguments)
+            .args(["--quiet", "--", "--ignored", "--list"])
             .args(filters)
             .read()?
             .lines()

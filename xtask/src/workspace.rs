@@ -32,9 +32,14 @@ pub fn cargo() -> Command {
 
 /// Runs Cargo with `arguments`, and returns the executable that it built for the target `name`.
 pub fn build_executable(arguments: &[&str], name: &str) -> Result<PathBuf> {
+    build_with(cargo(), arguments, name)
+}
+
+/// The same with a Cargo that is set up, as for another architecture.
+pub fn build_with(mut cargo: Command, arguments: &[&str], name: &str) -> Result<PathBuf> {
     // The options added here follow the subcommand directly, since `rest` may end in flags for rustc.
     let (subcommand, rest) = arguments.split_first().context("no subcommand")?;
-    let messages = cargo()
+    let messages = cargo
         .arg(subcommand)
         .args(["--locked", "--message-format=json-render-diagnostics"])
         .args(rest)

@@ -1,19 +1,31 @@
 #!/bin/sh
-# Builds OUT/root.img for a Debian release. Needs root.
+# Builds OUT/root.img for a Debian release. Needs root, and a mount namespace of its own.
 set -eu
-usage='usage: build-image.sh OUT SUITE [MIRROR]'
+usage='usage: build-image.sh OUT SUITE ARCHITECTURE MACHINE MIRROR'
 out=${1:?$usage}
 suite=${2:?$usage}
-shift 2
+architecture=${3:?$usage}
+machine=${4:?$usage}
+mirror=${5:?$usage}
 
 work=$(mktemp -d)
-trap 'rm -rf --one-file-system "$work"' EXIT
+formats=/proc/sys/fs/binfmt_misc
+registered=
+trap '[ -z "$registered" ] || echo -1 >"$registered"; rm -rf --one-file-system "$work"' EXIT
 # apt downloads as a user of its own.
 chmod 755 "$work"
 
-mmdebstrap --quiet --variant=apt --include=systemd,passwd,jq \
-    --dpkgopt='path-exclude=/usr/share/locale/*' \
-    "$suite" "$work/root" "$@"
+# The packages' scripts run under emulation. Where systemd has not registered QEMU with the kernel,
+# it is registered until this script ends.
+if [ "$machine" != "$(uname -m)" ] && [ ! -e "$formats/qemu-$machine" ]; then
+    mount -t binfmt_misc binfmt_misc $formats
+    grep '^:' "/usr/lib/binfmt.d/qemu-$machine.conf" >$formats/register
+    registered=$formats/qemu-$machine
+fi
+
+mmdebstrap --quiet --variant=apt --include=systemd,passwd,jq,mount --architectures="$architecture" \
+    --skip=check/qemu --dpkgopt='path-exclude=/usr/share/locale/*' \
+    "$suite" "$work/root" "$mirror"
 
 # Without udev, which takes long under emulation, no getty could find its device.
 ln -s /dev/null "$work/root/etc/systemd/system/getty.target"

@@ -1,6 +1,6 @@
-//! x86-64. Paths that start with `arch/` are Linux's, and the others HotSpot's.
+//! x86-64.
 
-use bytemuck::{Pod, Zeroable};
+use crate::memory::ReadMemory;
 
 /// As `uname -m` and `std::env::consts::ARCH` give it.
 pub const MACHINE: &str = "x86_64";
@@ -8,32 +8,24 @@ pub const MACHINE: &str = "x86_64";
 /// Fires on the scheduler's tick where that is no `hrtimer` (arch/x86/include/asm/trace/irq_vectors.h).
 pub const TICK_TRACEPOINT: &str = "local_timer_entry";
 
-/// `sizeof(pthread_mutex_t)` and `sizeof(pthread_cond_t)` (glibc's bits/pthreadtypes-arch.h).
-pub const PTHREAD_MUTEX_BYTES: u32 = 40;
-pub const PTHREAD_COND_BYTES: u32 = 48;
+/// The program that sees a page fault's address. It has the name of its tracepoint.
+pub const FAULT_PROBE: &str = "page_fault_user";
+
+/// Whether the processor may carry out a load before an earlier one.
+pub const REORDERS_LOADS: bool = false;
+
+/// `sizeof(pthread_mutex_t)` in glibc's bits/pthreadtypes-arch.h.
+pub const GLIBC_MUTEX_BYTES: u32 = 40;
 
 /// `THREAD_SIZE` (arch/x86/include/asm/page_64_types.h).
-pub const fn kernel_stack_bytes(has_kasan: bool) -> u32 {
+pub const fn kernel_stack_bytes(has_kasan: bool, _page_bytes: u32) -> u32 {
     if has_kasan { 32 << 10 } else { 16 << 10 }
-}
-
-/// The registers with which a thread entered the kernel.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
-pub struct Registers {
-    pub ip: u64,
-    pub sp: u64,
-    /// Zero when read from `/proc`, which does not give it.
-    pub bp: u64,
-    /// [`syscall::NONE`] in a page fault.
-    pub syscall: u64,
-    /// In a page fault, the first is its address, or zero if that is not known.
-    pub arguments: [u64; 6],
 }
 
 /// `struct pt_regs`, in words (arch/x86/include/asm/ptrace.h).
 pub mod pt_regs {
-    pub const BP: u32 = 4;
+    pub const FP: u32 = 4;
+    pub const LR: Option<u32> = None;
     /// `di`, `si`, `dx`, `r10`, `r8` and `r9`.
     pub const ARGUMENTS: [u32; 6] = [14, 13, 12, 7, 9, 8];
     /// `orig_ax`.
@@ -42,7 +34,6 @@ pub mod pt_regs {
     /// `cs`, which [`is_user_mode`] takes.
     pub const MODE: u32 = 17;
     pub const SP: u32 = 19;
-    pub const LENGTH: u32 = 21;
 
     /// The bytes between it and the top of the kernel stack, without and with `CONFIG_X86_FRED`
     /// (`TOP_OF_KERNEL_STACK_PADDING` in arch/x86/include/asm/thread_info.h).
@@ -53,18 +44,25 @@ pub mod pt_regs {
     pub const fn is_user_mode(mode: u64) -> bool {
         mode as u16 == 0x33
     }
+
+    #[inline(always)]
+    pub const fn syscall_number(word: u64) -> u64 {
+        word
+    }
 }
 
 /// From arch/x86/entry/syscalls/syscall_64.tbl.
 pub mod syscall {
-    use super::Registers;
+    use crate::arch::Registers;
 
-    /// What the kernel saves as the number when a fault entered it.
-    pub const NONE: u64 = u64::MAX;
-    pub const POLL: u64 = 7;
-    pub const PPOLL: u64 = 271;
     pub const FUTEX: u64 = 202;
     pub const RESTART: u64 = 219;
+
+    /// Whether it is `poll` or `ppoll`.
+    #[inline(always)]
+    pub const fn is_poll(number: u64) -> bool {
+        matches!(number, 7 | 271)
+    }
 
     /// Whether the call only waits for a lock or a moment, or manages memory. The VM does these
     /// for its own needs.
@@ -103,52 +101,24 @@ pub mod syscall {
     }
 }
 
-/// Stack frames (cpu/x86/frame_x86.hpp). A call pushes its return address, and the callee then
-/// pushes the caller's frame pointer.
-pub mod frame {
-    /// Those two words, which lie just below the caller's `sp`.
-    pub const LINK_BYTES: u64 = 16;
+/// `interpreter_frame_locals_offset` in cpu/x86/frame_x86.hpp.
+pub(super) const INTERPRETER_LOCALS: i64 = -7;
 
-    // In words from `fp`: `link_offset` and `return_addr_offset`.
-    pub const SAVED_FP: i64 = 0;
-    pub const RETURN_ADDRESS: i64 = 1;
-
-    // In words from an interpreted frame's `fp`: `interpreter_frame_sender_sp_offset` and so on.
-    pub const SENDER_SP: i64 = -1;
-    pub const METHOD: i64 = -3;
-    pub const LOCALS: i64 = -7;
-    pub const BCP: i64 = -8;
-    pub const MONITOR_BLOCK_TOP: i64 = -9;
-
-    /// The address of one of these slots.
-    #[inline(always)]
-    pub const fn slot(fp: u64, words: i64) -> u64 {
-        fp.wrapping_add_signed(words * 8)
-    }
-
-    /// Where a function returns to, while it is at its first instruction.
-    #[inline(always)]
-    pub fn return_address_at_entry(stack: &impl crate::memory::ReadMemory, sp: u64) -> Option<u64> {
-        stack.word(sp, 0)
-    }
+/// While a function is at its first instruction: where it returns to, and its caller's `sp`. The
+/// call has pushed the first.
+#[inline(always)]
+pub fn return_at_entry(stack: &impl ReadMemory, sp: u64, _lr: u64) -> Option<(u64, u64)> {
+    Some((stack.word(sp, 0)?, sp.wrapping_add(8)))
 }
 
-/// Generational ZGC's coloured pointers (share/gc/z/zAddress.hpp). One of four "remapped" bits is
-/// set, and the address starts right above it (`ZPointer::load_shift_lookup` in
-/// cpu/x86/gc/z/zAddress_x86.inline.hpp).
-pub mod zpointer {
-    /// `ZPointerRemappedShift`.
-    const REMAPPED_SHIFT: u32 = 12;
+/// `ZPointer::remap_bits` in cpu/x86/gc/z/zAddress_x86.inline.hpp, without its mask.
+#[inline(always)]
+pub(super) const fn z_remapped_bits(coloured: u64) -> u64 {
+    coloured
+}
 
-    /// Which remapped bit is the lowest one set. Those above it belong to the address.
-    #[inline(always)]
-    pub const fn remapped_index(coloured: u64) -> u32 {
-        const LOWEST_BIT_OF_NIBBLE: u64 = 0b00_01_00_10_00_01_00_11_00_01_00_10_00_01_00_00;
-        (LOWEST_BIT_OF_NIBBLE >> ((coloured >> REMAPPED_SHIFT & 15) * 2) & 3) as u32
-    }
-
-    #[inline(always)]
-    pub const fn uncolour(coloured: u64) -> u64 {
-        coloured >> (REMAPPED_SHIFT + 1 + remapped_index(coloured))
-    }
+/// The address starts right above the remapped bit that is set (`ZPointer::load_shift_lookup`).
+#[inline(always)]
+pub(super) const fn z_address_shift(remapped_index: u32) -> u32 {
+    13 + remapped_index
 }

@@ -2,7 +2,8 @@
 
 use aya_ebpf::programs::ProbeContext;
 use pinwatch_ebpf::abi::{Anchor, Call, CallCounts, FunctionKey, Sleep, ThreadEntry};
-use pinwatch_ebpf::arch::frame;
+use pinwatch_ebpf::arch::{frame, return_at_entry};
+use pinwatch_ebpf::layout::Layout;
 use pinwatch_ebpf::memory::ReadMemory;
 use pinwatch_ebpf::pin;
 
@@ -13,7 +14,7 @@ use crate::task::Task;
 #[inline(always)]
 pub fn entered(context: &ProbeContext) -> Option<()> {
     let pid = Task::current_pid()?;
-    let (address, sp) = raw::probe_position(context);
+    let (address, sp, lr) = raw::probe_position(context);
     let counts = raw::entry(
         &FUNCTIONS,
         &FunctionKey {
@@ -25,6 +26,24 @@ pub fn entered(context: &ProbeContext) -> Option<()> {
 
     let layout = &raw::entry(&JVMS, &pid)?.layout;
     let thread = raw::entry(&THREADS, &Task::current_tid()?)?;
+    // Native code may call the function too, in the middle of a call from Java.
+    return_at_entry(&UserMemory, sp, lr)
+        .filter(|(caller, _)| (layout.code_start..layout.code_end).contains(caller))?;
+    if note_call(layout, thread, address, sp) {
+        raw::add(&mut counts.calls, 1);
+    }
+    Some(())
+}
+
+/// Returns whether a virtual thread made the call. It has a frame of its own because each function
+/// of an entry probe may use only 48 bytes of stack.
+#[inline(never)]
+fn note_call(layout: &Layout, thread: &mut ThreadEntry, address: u64, sp: u64) -> bool {
+    try_note_call(layout, thread, address, sp).is_some()
+}
+
+#[inline(always)]
+fn try_note_call(layout: &Layout, thread: &mut ThreadEntry, address: u64, sp: u64) -> Option<()> {
     pin::mounted(
         &UserMemory,
         &layout.thread,
@@ -32,10 +51,6 @@ pub fn entered(context: &ProbeContext) -> Option<()> {
         sp,
         thread.stack_base,
     )?;
-    // Native code may call the function too, in the middle of a call from Java.
-    frame::return_address_at_entry(&UserMemory, sp)
-        .filter(|caller| (layout.code_start..layout.code_end).contains(caller))?;
-    raw::add(&mut counts.calls, 1);
     thread.caller = caller(&raw::view(layout).anchor(thread.java_thread)?);
     thread.call = Call {
         function: address,

@@ -84,9 +84,18 @@ pub fn task_rename(context: RawTracePointContext) -> i32 {
 }
 
 /// Attached only while a client watches a JVM whose carriers are held in page faults.
+#[cfg(bpf_target_arch = "x86_64")]
 #[raw_tracepoint(tracepoint = "page_fault_user")]
 pub fn page_fault_user(context: RawTracePointContext) -> i32 {
     let _ = fault::faulted(context.arg(0));
+    0
+}
+
+/// Takes the place of `page_fault_user` on arm64.
+#[cfg(bpf_target_arch = "aarch64")]
+#[aya_ebpf::macros::kprobe]
+pub fn handle_mm_fault(context: ProbeContext) -> u32 {
+    let _ = context.arg(1).and_then(fault::faulted);
     0
 }
 

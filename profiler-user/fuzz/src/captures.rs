@@ -76,7 +76,7 @@ impl Capture {
             is_recent: &|| true,
         };
         self.vm.revalidate();
-        self.vm.decode_sample(sleep, snapshot);
+        self.vm.decode_sample(sleep, snapshot, &|| None);
         Some(self.vm.decode(sleep, snapshot, &context)?.hold)
     }
 }

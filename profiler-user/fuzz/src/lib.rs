@@ -69,6 +69,7 @@ pub const DECODERS: [Decoder; 8] = [
 
 static IMAGES: LazyLock<Vec<Image>> = LazyLock::new(|| {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/replay/images");
+    let folder = format!("{folder}/{}", std::env::consts::ARCH);
     let entries = fs::read_dir(folder).expect("no images").flatten();
     let mut paths = Vec::from_iter(entries.map(|entry| entry.path()));
     paths.sort();

@@ -35,7 +35,11 @@ pub fn offsets(types: &Types<'_>, pid_namespace: Option<u32>) -> Result<Kernel, 
         task_stack: field(task, "stack")?,
         task_stack_bytes: pinwatch_ebpf::arch::kernel_stack_bytes(
             field(task, "kasan_depth").is_ok(),
+            rustix::param::page_size() as u32,
         ),
+        registers_bytes: structure("pt_regs")?
+            .size()
+            .ok_or("the size of struct pt_regs")?,
         task_tid: field(task, "pid")?,
         task_tgid: field(task, "tgid")?,
         task_leader: field(task, "group_leader")?,

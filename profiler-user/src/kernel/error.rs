@@ -20,8 +20,11 @@ impl LoadError {
     pub fn problem(&self) -> Problem {
         match self {
             Self::Architecture(name) => Problem::new(
-                format!("pinwatch does not support {name} processors"),
-                "run it and the JVM on x86-64 Linux",
+                format!(
+                    "this pinwatch is built for {}, and the host is {name}",
+                    std::env::consts::ARCH
+                ),
+                "install the host's own build: there is one for x86-64 and one for arm64",
             ),
             Self::NoBtf => Problem::new(
                 format!("this kernel has no BTF at {BTF_PATH}"),

@@ -12,7 +12,10 @@ use super::failure::load_error;
 use super::plain::Plain;
 use super::{btf, lockups};
 
-const OBJECT: &[u8] = aya::include_bytes_aligned!("probes.bpf.o");
+#[cfg(target_arch = "aarch64")]
+const OBJECT: &[u8] = aya::include_bytes_aligned!("probes.aarch64.bpf.o");
+#[cfg(target_arch = "x86_64")]
+const OBJECT: &[u8] = aya::include_bytes_aligned!("probes.x86_64.bpf.o");
 
 /// Fails for a kernel into which the probes must not be loaded.
 pub fn kernel_offsets() -> Result<Kernel, LoadError> {
@@ -21,7 +24,7 @@ pub fn kernel_offsets() -> Result<Kernel, LoadError> {
         .machine()
         .to_string_lossy()
         .into_owned();
-    if machine != MACHINE || std::env::consts::ARCH != MACHINE {
+    if machine != MACHINE {
         return Err(LoadError::Architecture(machine));
     }
     let btf = fs::read(BTF_PATH)

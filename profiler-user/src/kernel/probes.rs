@@ -186,8 +186,9 @@ impl Probes {
         if let Some(probe) = shared.upgrade() {
             return Ok(probe);
         }
-        let links = tracepoints::attach(&mut lock(&self.programs), "page_fault_user")
-            .map_err(load_error)?;
+        let links =
+            tracepoints::attach(&mut lock(&self.programs), pinwatch_ebpf::arch::FAULT_PROBE)
+                .map_err(load_error)?;
         let probe = Arc::new(PageFaultProbe {
             _links: Mutex::new(links),
         });

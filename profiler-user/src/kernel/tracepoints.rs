@@ -1,4 +1,5 @@
-//! Loads and attaches the programs on tracepoints. Each has the name of its tracepoint.
+//! Loads and attaches the programs on tracepoints. Each has the name of its tracepoint, or
+//! for a kprobe of its function.
 
 use aya::programs::{Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf};
@@ -20,6 +21,7 @@ pub fn load(name: &str, program: &mut Program, btf: Option<&Btf>) -> Result<(), 
         (program, _) if program.fd().is_ok() => Ok(()),
         (Program::BtfTracePoint(program), Some(btf)) => program.load(name, btf),
         (Program::BtfTracePoint(program), None) => program.load(name, &Btf::from_sys_fs()?),
+        (Program::KProbe(program), _) => program.load(),
         (program, _) => <&mut RawTracePoint>::try_from(program)?.load(),
     }
 }
@@ -29,6 +31,10 @@ pub fn attach(programs: &mut Ebpf, name: &str) -> Result<Vec<AttachedProgram>, P
     load(name, program, None)?;
     if let Program::BtfTracePoint(program) = program {
         let id = program.attach()?;
+        return Ok(vec![Box::new(program.take_link(id)?)]);
+    }
+    if let Program::KProbe(program) = program {
+        let id = program.attach(name, 0)?;
         return Ok(vec![Box::new(program.take_link(id)?)]);
     }
     let program = <&mut RawTracePoint>::try_from(program)?;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Compiles the fixtures into OUT. JAVA_HOME must be JDK 22 or later.
+# Compiles the fixtures into OUT. JAVA_HOME must be JDK 22 or later. CC may name a cross compiler.
 set -eu
 jdk=${1:?usage: build.sh JAVA_HOME OUT}
 out=${2:?usage: build.sh JAVA_HOME OUT}
@@ -15,8 +15,11 @@ compile_java 22 "$sources"/foreign/*.java
 
 "$jdk/bin/jar" --create --file "$out/agent.jar" --manifest "$sources/tools/manifest.txt"
 
+compiler=${CC:-gcc}
+# Distributions build their arm64 libraries to sign return addresses.
+case $($compiler -dumpmachine) in aarch64*) compiler="$compiler -mbranch-protection=standard" ;; esac
 compile_c() {
-    gcc -O2 -Wall -Werror -I"$jdk/include" -I"$jdk/include/linux" "$@"
+    $compiler -O2 -Wall -Werror -I"$jdk/include" -I"$jdk/include/linux" "$@"
 }
 compile_c -shared -fPIC -pthread -o "$out/libfixture.so" \
     "$sources/native/calls.c" "$sources/native/futex.c" "$sources/native/pages.c" "$sources/native/spin.c"

@@ -26,6 +26,29 @@ fn a_wait_for_linking_names_no_initialiser() {
 
 #[test]
 #[ignore = "needs root and JDKs: run cargo xtask test"]
+fn jdk_26_is_said_to_free_the_waiter_for_an_initialiser_and_does() {
+    let held = |release, name| {
+        let mut jvm = Launch::from(jdk::release(release)).start();
+        jvm.warm_up(&["clinit_wait"]);
+        jvm.hold(name);
+        Check::start(jvm.pid, BRIEFLY).finish().sites
+    };
+    each_at_once([21, 25], |&release| {
+        let site = held(release, "clinit_wait").remove(0);
+        assert_eq!(site.forecast.unwrap().jdk_upgrade, "removes_pin");
+        assert!(
+            site.advice.ends_with("JDK 26 and later do not pin here."),
+            "{}",
+            site.advice
+        );
+    });
+    each_at_once([26, 27], |&release| {
+        assert!(held(release, "clinit_wait").is_empty())
+    });
+}
+
+#[test]
+#[ignore = "needs root and JDKs: run cargo xtask test"]
 fn legacy_locking_is_named_as_the_reason() {
     each([24, 25].map(jdk::release), |jdk| {
         let diagnosis = diagnose(Launch::new(jdk, "-XX:LockingMode=1"), "steady_gateway 16");

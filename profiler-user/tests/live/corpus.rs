@@ -24,12 +24,16 @@ const SCENARIOS: [&str; 16] = [
     "gateway 64 500",
 ];
 
-pub fn check(launch: &Launch) {
+pub fn scenarios(launch: &Launch) -> Vec<&'static str> {
     let mut scenarios = SCENARIOS.to_vec();
     if launch.jdk.feature() >= 22 {
         scenarios.push("ffm_block");
     }
-    let pins = score_all(launch.clone(), &scenarios);
+    scenarios
+}
+
+pub fn check(launch: &Launch) {
+    let pins = score_all(launch.clone(), &scenarios(launch));
     let least = if launch.monitors_pin() { 50 } else { 25 };
     assert!(pins >= least, "only {pins} pins");
 }
@@ -38,14 +42,17 @@ pub fn check(launch: &Launch) {
 #[test]
 #[ignore = "needs root and JDKs: run cargo xtask test"]
 fn every_supported_release_is_under_test() {
-    let mut features: Vec<u32> = jdk::supported().map(jdk::Jdk::feature).collect();
-    features.retain(|feature| *feature <= 25);
+    let mut features: Vec<u32> = jdk::installed().map(jdk::Jdk::feature).collect();
     assert!(
         features.starts_with(&[21, 21]),
         "PINWATCH_TEST_JDKS needs an early and a late update of JDK 21"
     );
     features.dedup();
-    assert_eq!(features, [21, 22, 23, 24, 25], "in PINWATCH_TEST_JDKS");
+    assert_eq!(
+        features,
+        [21, 22, 23, 24, 25, 26, 27],
+        "in PINWATCH_TEST_JDKS"
+    );
 }
 
 #[test]

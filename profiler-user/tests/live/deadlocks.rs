@@ -171,7 +171,7 @@ fn a_cycle_of_class_initialisers() {
 #[test]
 #[ignore = "needs root and JDKs: run cargo xtask test"]
 fn socket_reads_starve_the_poller() {
-    let jdks = [22, 24, 25].map(jdk::release);
+    let jdks = [22, 24, 25, 26, 27].map(jdk::release);
     each_at_once(jdks.map(Launch::from), |launch| {
         check_deadlock(
             launch,

@@ -1,7 +1,9 @@
 //! Every collector and heap layout, and faults. These take minutes, so the default run leaves them out.
 
 mod clients;
+mod early_access;
 mod faults;
+mod frameworks;
 mod harm;
 mod remedies;
 mod spring_boot;
@@ -16,7 +18,7 @@ use crate::harness::session::Session;
 use crate::{churn, corpus, deadlocks, reports};
 
 /// The scenarios that follow the most heap pointers, beyond those of the corpus.
-const HEAP_READERS: [&str; 5] = [
+pub const HEAP_READERS: [&str; 5] = [
     "stack_deep_remounted 3",
     "owner_platform 3",
     "owner_mounted 3",

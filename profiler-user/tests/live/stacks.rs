@@ -1,7 +1,7 @@
 //! Stacks against Java's own StackWalker, frame by frame and line by line.
 
 use crate::harness::cases::each_at_once;
-use crate::harness::jdk::{self, Jdk};
+use crate::harness::jdk;
 use crate::harness::jvm::Launch;
 use crate::harness::output::Frame;
 use crate::harness::report::Location;
@@ -13,13 +13,13 @@ const DEPTH_LIMIT: usize = 2_048;
 const RECURSION: &str = "fixture.Stacks.descendRoot";
 
 /// The flags under which the fixture's hot methods end up at a tier.
-fn launch_at(tier: &str, jdk: &'static Jdk) -> Launch {
+fn launch_at(tier: &str, launch: &Launch) -> Launch {
     let flags = match tier {
         "interpreted" => "-Xint",
         "c1" => "-XX:TieredStopAtLevel=1",
         _ => "",
     };
-    Launch::new(jdk, flags)
+    launch.with(flags)
 }
 
 /// Java's walk begins at the site, since the JDK's blocking frames did not exist yet.
@@ -55,11 +55,11 @@ fn assert_same<'a>(reported: impl Iterator<Item = &'a Frame>, walked: &[Location
     }
 }
 
-fn check_tier(tier: &str, jdk: &'static Jdk) {
+pub fn check_tier(tier: &str, launch: &Launch) {
     let chains = ["stack_inlined", "stack_inlined_remounted"];
     let recursions = ["stack_deep", "stack_deep_remounted"];
     let names = [chains, recursions].concat();
-    let mut session = Session::start(launch_at(tier, jdk), &names);
+    let mut session = Session::start(launch_at(tier, launch), &names);
     for name in chains {
         let pin = session.pin(name);
         assert_matches_stack_walker(&pin);
@@ -85,7 +85,7 @@ fn check_tier(tier: &str, jdk: &'static Jdk) {
         );
     }
     assert_matches_stack_walker(&session.pin("stack_reflected"));
-    marks::check_monitors(&mut session, tier, jdk);
+    marks::check_monitors(&mut session, tier, launch.jdk);
     if tier == "c2" {
         // The fixture fails unless the frame's code really was invalidated under it.
         for name in ["stack_deoptimised", "stack_deoptimised_remounted"] {
@@ -100,26 +100,28 @@ fn check_tier(tier: &str, jdk: &'static Jdk) {
 #[test]
 #[ignore = "needs root and JDKs: run cargo xtask test"]
 fn interpreted_frames_and_their_monitors() {
-    each_at_once(jdk::supported(), |jdk| check_tier("interpreted", jdk));
+    each_at_once(jdk::supported(), |&jdk| {
+        check_tier("interpreted", &jdk.into())
+    });
 }
 
 #[test]
 #[ignore = "needs root and JDKs: run cargo xtask test"]
 fn c1_frames_and_their_monitors() {
-    each_at_once(jdk::supported(), |jdk| check_tier("c1", jdk));
+    each_at_once(jdk::supported(), |&jdk| check_tier("c1", &jdk.into()));
 }
 
 #[test]
 #[ignore = "needs root and JDKs: run cargo xtask test"]
 fn c2_frames_and_their_monitors_even_when_deoptimised() {
-    each_at_once(jdk::supported(), |jdk| check_tier("c2", jdk));
+    each_at_once(jdk::supported(), |&jdk| check_tier("c2", &jdk.into()));
 }
 
 #[test]
 #[ignore = "needs root and JDKs: run cargo xtask test"]
 fn a_stack_is_whole_up_to_the_limit_and_marked_beyond_it() {
     let tiers = ["interpreted", "c2"];
-    let launches = jdk::long_term().map(|jdk| tiers.map(|tier| launch_at(tier, jdk)));
+    let launches = jdk::long_term().map(|jdk| tiers.map(|tier| launch_at(tier, &jdk.into())));
     each_at_once(launches.concat(), |launch| {
         let mut session = Session::start(launch.clone(), &["stack_near_limit"]);
         assert_matches_stack_walker(&session.pin("stack_near_limit"));

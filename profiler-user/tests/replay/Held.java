@@ -38,7 +38,7 @@ public final class Held {
         INITIALIZING.await();
         awaitWaiting(initializer);
         StackTraceElement[] stack = initializer.getStackTrace();
-        Thread.ofVirtual().name("latecomer").start(() -> Config.touch());
+        Thread.ofVirtual().name("latecomer").start(Held::awaitConfig);
         Thread.sleep(500);
         LockSupport.unpark(owner);
 
@@ -78,6 +78,15 @@ public final class Held {
         }
         // The pollers' threads have to come to rest.
         Thread.sleep(500);
+    }
+
+    /** From JDK 26, a thread that used the class directly would unmount to wait for it. */
+    private static void awaitConfig() {
+        try {
+            Class.forName("Held$Config");
+        } catch (ClassNotFoundException missing) {
+            throw new IllegalStateException(missing);
+        }
     }
 
     private static void descend(int depth) {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub struct Image {
     pub libjvm: u64,
     /// Each held carrier's `JavaThread`, and the words of its [`Registers`].
-    pub carriers: Vec<(u64, [u64; 10])>,
+    pub carriers: Vec<(u64, [u64; 11])>,
     /// What Java itself said, one `class.method:line` a frame.
     pub java_stack: Vec<String>,
     /// By address. No two touch.
@@ -46,7 +46,7 @@ pub struct Decoded {
     pub continued: Vec<u64>,
 }
 
-pub fn decode(memory: Remote, libjvm: u64, carriers: &[(u64, [u64; 10])]) -> Option<Decoded> {
+pub fn decode(memory: Remote, libjvm: u64, carriers: &[(u64, [u64; 11])]) -> Option<Decoded> {
     let vm = Vm::open(memory.clone(), libjvm).ok()?;
     let context = DecodeContext {
         time: SystemTime::UNIX_EPOCH,
@@ -54,7 +54,7 @@ pub fn decode(memory: Remote, libjvm: u64, carriers: &[(u64, [u64; 10])]) -> Opt
         unwind: &|| None,
         is_recent: &|| true,
     };
-    let hold = |(java_thread, words): &(u64, [u64; 10])| {
+    let hold = |(java_thread, words): &(u64, [u64; 11])| {
         let (sleep, snapshot) = vm.capture(
             *java_thread,
             &bytemuck::cast::<_, Registers>(*words),
@@ -67,7 +67,7 @@ pub fn decode(memory: Remote, libjvm: u64, carriers: &[(u64, [u64; 10])]) -> Opt
         memory: &memory,
         layout: vm.layout(),
     };
-    let continued = |(java_thread, _): &(u64, [u64; 10])| {
+    let continued = |(java_thread, _): &(u64, [u64; 11])| {
         let entry = memory.word(*java_thread, target.layout.thread.continuation_entry)?;
         memory.word(
             target.thread_of_continuation(entry)?,

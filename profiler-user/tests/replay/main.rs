@@ -4,6 +4,7 @@ mod dumps;
 mod image;
 mod java_names;
 
+use std::env::consts::ARCH;
 use std::fs::{self, File};
 use std::io::BufReader;
 use std::rc::Rc;
@@ -11,7 +12,9 @@ use std::sync::LazyLock;
 
 use flate2::read::GzDecoder;
 use pinwatch::analysis::find_deadlock;
-use pinwatch::model::{Blocking, DeadlockKind, Frame, Hold, PinningFrame, ThreadState, Tier};
+use pinwatch::model::{
+    Blocking, DeadlockKind, Frame, Hold, PinningFrame, ThreadState, Tier, feature_release,
+};
 use pinwatch::process::Remote;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -20,7 +23,7 @@ use proptest::test_runner::RngSeed;
 use crate::image::{Decoded, Image};
 
 static IMAGES: LazyLock<Vec<Image>> = LazyLock::new(|| {
-    let mut paths: Vec<_> = fs::read_dir("tests/replay/images")
+    let mut paths: Vec<_> = fs::read_dir(format!("tests/replay/images/{ARCH}"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
         .collect();
@@ -69,14 +72,12 @@ fn frame<'a>(hold: &'a Hold, method: &str) -> &'a Frame {
 
 #[test]
 fn every_supported_release_is_recorded() {
-    let versions: Vec<String> = IMAGES
-        .iter()
-        .map(|image| decode(image).unwrap().version)
-        .collect();
-    assert_eq!(
-        versions,
-        ["21.0.10", "21.0.2", "22.0.1", "23.0.2", "24.0.2", "25.0.2"]
-    );
+    let release = |image| feature_release(&decode(image).unwrap().version);
+    let expected: &[u32] = match ARCH {
+        "aarch64" => &[21, 25],
+        _ => &[21, 21, 22, 23, 24, 25, 26, 27],
+    };
+    assert_eq!(Vec::from_iter(IMAGES.iter().map(release)), expected);
 }
 
 #[test]

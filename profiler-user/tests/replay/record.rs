@@ -1,4 +1,6 @@
 //! Records the images that the replay tests read: `cargo xtask record-images`.
+//!
+//! Usage: record-images CLASSES OUT JAVA_HOME...
 
 mod image;
 
@@ -18,13 +20,17 @@ use pinwatch::process::{Memory, Process, Remote, Runtime, Unreadable};
 
 use crate::image::Image;
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/replay");
-
 /// Each release gets other flags, so that a few images cover every collector and header.
 fn flags(home: &Path) -> Result<&'static [&'static str]> {
     let release = std::fs::read_to_string(home.join("release"))?;
     let is = |version: &str| release.contains(&format!("JAVA_VERSION=\"{version}"));
     Ok(match () {
+        // The flag makes Java code sign its return addresses.
+        () if cfg!(target_arch = "aarch64") && is("21") => {
+            &["-XX:+UseG1GC", "-XX:UseBranchProtection=standard"]
+        }
+        () if cfg!(target_arch = "aarch64") => &["-XX:+UseZGC", "-XX:UseBranchProtection=standard"],
+        () if is("26") => &["-XX:+UseZGC"],
         () if is("21.0.2\"") => &["-XX:+UseZGC"],
         () if is("22") => &[
             "-XX:+UseParallelGC",
@@ -54,23 +60,14 @@ impl Memory for Recorder {
 }
 
 fn main() -> Result<()> {
-    std::env::args_os()
-        .skip(1)
-        .map(PathBuf::from)
-        .try_for_each(|home| record(&home))
+    let arguments = Vec::from_iter(std::env::args_os().skip(1).map(PathBuf::from));
+    let [classes, out, homes @ ..] = &arguments[..] else {
+        bail!("run `cargo xtask record-images`")
+    };
+    homes.iter().try_for_each(|home| record(classes, out, home))
 }
 
-fn record(home: &Path) -> Result<()> {
-    let classes = tempfile::tempdir()?;
-    let mut javac = Command::new(home.join("bin/javac"));
-    ensure!(
-        javac
-            .args(["-encoding", "UTF-8", "-d"])
-            .arg(classes.path())
-            .args(["Held", "Bystanders"].map(|name| format!("{FOLDER}/{name}.java")))
-            .status()?
-            .success()
-    );
+fn record(classes: &Path, out: &Path, home: &Path) -> Result<()> {
     let mut jvm = Command::new(home.join("bin/java"))
         .args([
             "-Xbatch",
@@ -81,7 +78,7 @@ fn record(home: &Path) -> Result<()> {
         .arg("-XX:CompileCommand=exclude,Held::perform")
         .args(flags(home)?)
         .arg("Held")
-        .current_dir(classes.path())
+        .current_dir(classes)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;
@@ -89,6 +86,7 @@ fn record(home: &Path) -> Result<()> {
         .lines()
         .map_while(Result::ok);
     let result = save(
+        out,
         jvm.id(),
         lines
             .take_while(|line| line != "READY")
@@ -100,7 +98,7 @@ fn record(home: &Path) -> Result<()> {
     result
 }
 
-fn save(pid: u32, java_stack: Vec<String>) -> Result<()> {
+fn save(out: &Path, pid: u32, java_stack: Vec<String>) -> Result<()> {
     let process = Process::open(pid).ok().context("the JVM has ended")?;
     let (Ok(Some(Runtime::HotSpot { base })), Ok(memory)) = (process.runtime(), process.memory())
     else {
@@ -155,7 +153,7 @@ fn save(pid: u32, java_stack: Vec<String>) -> Result<()> {
             _ => ranges.push((address, vec![byte])),
         }
     }
-    let path = format!("{FOLDER}/images/jdk-{}.json.gz", decoded.version);
+    let path = out.join(format!("jdk-{}.json.gz", decoded.version));
     let mut file = GzEncoder::new(File::create(&path)?, Compression::best());
     serde_json::to_writer(
         &mut file,
@@ -167,6 +165,6 @@ fn save(pid: u32, java_stack: Vec<String>) -> Result<()> {
         },
     )?;
     file.finish()?;
-    println!("wrote {path}");
+    println!("wrote {}", path.display());
     Ok(())
 }

@@ -7,20 +7,20 @@ use std::{env, fs, io};
 use anyhow::{Context, Result};
 
 use super::{OUTPUT, VERSION, tree};
-use crate::arch;
+use crate::arch::Arch;
 use crate::command::{Run, say};
 use crate::tools::apt;
 
 const TEMPLATES: &str = "xtask/debian";
 const CONTROL_FILES: [&str; 4] = ["conffiles", "postinst", "postrm", "prerm"];
 
-pub fn pack(root: &Path) -> Result<PathBuf> {
+pub fn pack(root: &Path, arch: &Arch) -> Result<PathBuf> {
     apt::ensure_program("dpkg-deb", "dpkg")?;
     let changelog = root.join(tree::DOCUMENTS).join("changelog");
     let date = Command::new("date").arg("--rfc-email").read()?;
     fs::write(
         &changelog,
-        fill_template("changelog")?.replace("@DATE@", &date),
+        fill_template("changelog", arch)?.replace("@DATE@", &date),
     )?;
     tree::compress(&changelog)?;
 
@@ -39,11 +39,11 @@ pub fn pack(root: &Path) -> Result<PathBuf> {
     fs::write(folder.join("md5sums"), sums + "\n")?;
     fs::write(
         folder.join("control"),
-        fill_template("control")?.replace("@SIZE@", &kilobytes),
+        fill_template("control", arch)?.replace("@SIZE@", &kilobytes),
     )?;
     tree::set_modes(root)?;
 
-    let deb = Path::new(OUTPUT).join(format!("pinwatch_{VERSION}_{}.deb", arch::DEBIAN_NAME));
+    let deb = Path::new(OUTPUT).join(format!("pinwatch_{VERSION}_{}.deb", arch.debian_name));
     Command::new("dpkg-deb")
         .args(["--root-owner-group", "-Zgzip", "-z6", "--build"])
         .args([root, &deb])
@@ -62,7 +62,7 @@ pub fn check(deb: &Path) -> Result<()> {
         .run()
 }
 
-fn fill_template(template: &str) -> Result<String> {
+fn fill_template(template: &str, arch: &Arch) -> Result<String> {
     let text = fs::read_to_string(Path::new(TEMPLATES).join(template))
         .with_context(|| format!("cannot read {TEMPLATES}/{template}"))?;
     // The variables that Debian's own tools read.
@@ -70,6 +70,6 @@ fn fill_template(template: &str) -> Result<String> {
     let address = env::var("DEBEMAIL").unwrap_or_else(|_| "maintainers@pinwatch.invalid".into());
     Ok(text
         .replace("@VERSION@", VERSION)
-        .replace("@ARCHITECTURE@", arch::DEBIAN_NAME)
+        .replace("@ARCHITECTURE@", arch.debian_name)
         .replace("@MAINTAINER@", &format!("{name} <{address}>")))
 }

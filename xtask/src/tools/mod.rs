@@ -4,6 +4,8 @@ pub mod apt;
 pub mod bpf_linker;
 pub mod cache;
 pub mod conda;
+pub mod cross;
+pub mod debian;
 pub mod llvm;
 pub mod postgresql;
 pub mod prometheus;

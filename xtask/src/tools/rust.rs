@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::conda;
 use crate::command::Run;
 
-const VERSION: &str = "1.95.0";
+pub const VERSION: &str = "1.95.0";
 
 const LIBRARY: &str = "lib/rustlib/src/rust/library";
 

@@ -1,7 +1,6 @@
 //! A Debian guest with real systemd, emulated by QEMU, that runs one script and has no network.
 
-use std::env;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -9,71 +8,38 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use crate::arch;
-use crate::command::{Run, as_root, say};
-use crate::tools::{apt, cache};
+use super::machine::Machine;
+use crate::command::{Run, say};
 
 /// The script's exit status does not leave the guest, so it prints this on the console if it passes.
 const PASSED: &str = "guest: passed";
 /// The exit status of `timeout` when the time is up.
 const TIMED_OUT: i32 = 124;
 
-/// The tested kernels, each with the Debian release that ships it.
-pub const KERNELS: [(&str, &str); 3] = [
-    ("5.10", "bullseye"),
-    ("6.1", "bookworm"),
-    ("6.12", "trixie"),
-];
-/// The Debian release of the root file system, whichever kernel boots it.
-const ROOT_SUITE: &str = "bookworm";
-
 pub struct Guest {
+    machine: &'static Machine,
+    qemu: String,
     root: PathBuf,
     kernel: PathBuf,
     console_log: String,
 }
 
 impl Guest {
-    /// `version` is one of [`KERNELS`].
-    pub fn ensure(version: &str) -> Result<Self> {
-        let (_, suite) = KERNELS
-            .iter()
-            .find(|(known, _)| *known == version)
-            .context("no such kernel")?;
-        apt::ensure_program(arch::QEMU_PROGRAM, arch::QEMU_PACKAGE)?;
-        apt::ensure_file(
-            "/usr/share/keyrings/debian-archive-keyring.gpg",
-            "debian-archive-keyring",
-        )?;
-        let root = cache::ensure(&format!("guest-disk-{ROOT_SUITE}"), |folder| {
-            apt::ensure_program("mmdebstrap", "mmdebstrap")?;
-            apt::ensure_file("/sbin/sfdisk", "fdisk")?;
-            fs::create_dir_all(folder)?;
-            as_root("sh", "build the guest's root image")?
-                .arg("xtask/vm/build-image.sh")
-                .arg(folder)
-                .args([ROOT_SUITE, &debian_mirror()?])
-                .run()
-        })?;
-        let kernel = cache::ensure(&format!("linux-{version}"), |folder| {
-            fs::create_dir_all(folder)?;
-            Command::new("sh")
-                .arg("xtask/vm/fetch-kernel.sh")
-                .arg(folder)
-                .args([*suite, &debian_mirror()?, arch::DEBIAN_NAME])
-                .run()
-        })?;
+    pub fn ensure(machine: &'static Machine, kernel: &str) -> Result<Self> {
         Ok(Self {
-            root: root.join("root.img"),
-            kernel: kernel.join("vmlinuz"),
-            console_log: format!("target/console-{version}.log"),
+            machine,
+            qemu: machine.ensure_qemu()?,
+            root: machine.ensure_root_image()?,
+            kernel: machine.ensure_kernel(kernel)?,
+            console_log: format!("target/console-{kernel}-{}.log", machine.arch.debian_name),
         })
     }
 
     /// Boots with a copy of `share` at /share, and runs its `test.sh` as root. The root image is
-    /// left as it was.
+    /// left as it was. What the script writes to /share/out is copied back to `share`.
     pub fn run(&self, share: &Path, limit: Duration) -> Result<()> {
         let console_log = &self.console_log;
+        std::fs::create_dir_all(share.join("out"))?;
         let disk = tempfile::NamedTempFile::new()?;
         Command::new("/sbin/mke2fs")
             .args(["-q", "-F", "-t", "ext2", "-L", "share", "-d"])
@@ -99,14 +65,18 @@ impl Guest {
             passed |= line.ends_with(PASSED);
         }
         match qemu.wait()?.code() {
-            _ if passed => Ok(()),
+            _ if passed => Command::new("/sbin/debugfs")
+                .args(["-R", "rdump /out ."])
+                .arg(disk.path())
+                .current_dir(share)
+                .run(),
             Some(TIMED_OUT) => bail!("the guest did not finish in {limit:?}: see {console_log}"),
             _ => bail!("the guest's test failed: see {console_log}"),
         }
     }
 
     fn command(&self, share: &Path, limit: Duration) -> Command {
-        let console = arch::SERIAL_CONSOLE;
+        let console = self.machine.serial_console;
         let kernel_options = [
             "root=PARTUUID=70696e77-01 rootwait rw quiet panic=-1 mitigations=off",
             &format!("console={console}"),
@@ -114,7 +84,7 @@ impl Guest {
             // Emulation on a busy host is slow enough to look like a hang.
             "no_timer_check nosoftlockup systemd.default_timeout_start_sec=600",
             &format!(
-                "systemd.run=\"/bin/sh -c 'mount -r -L share /share && exec sh /share/test.sh >/dev/{console} 2>&1'\""
+                "systemd.run=\"/bin/sh -c 'mount -L share /share && exec sh /share/test.sh >/dev/{console} 2>&1'\""
             ),
             "systemd.run_success_action=poweroff-immediate",
             "systemd.run_failure_action=poweroff-immediate",
@@ -124,22 +94,20 @@ impl Guest {
             "--foreground",
             "--kill-after=10",
             &limit.as_secs().to_string(),
-            arch::QEMU_PROGRAM,
+            &self.qemu,
         ])
-        // With a thread for each CPU, QEMU 7.2 can go on running the breakpoint that the kernel
-        // puts in place while it enables a tracepoint. The guest then hangs.
-        .args(["-accel", "tcg,thread=single"])
-        .args(["-cpu", arch::QEMU_CPU, "-smp", "2", "-m", "2G"])
+        .args(self.machine.qemu_options.split(' '))
+        .args(["-smp", "2", "-m", "2G"])
         .args(["-nodefaults", "-nic", "none", "-display", "none"])
-        .args(["-serial", "stdio", "-no-reboot", "-snapshot"])
+        .args(["-serial", "stdio", "-no-reboot"])
         .args(["-append", &kernel_options.join(" "), "-kernel"])
         .arg(&self.kernel)
         .args(["-device", "nvme,serial=disks"]);
-        for (number, disk) in (1..).zip([&self.root, share]) {
+        for (number, (disk, snapshot)) in (1..).zip([(&*self.root, "on"), (share, "off")]) {
             let file = disk.display().to_string().replace(',', ",,");
             qemu.args([
                 "-drive",
-                &format!("id=disk{number},if=none,format=raw,file={file}"),
+                &format!("id=disk{number},if=none,format=raw,cache=unsafe,snapshot={snapshot},file={file}"),
             ])
             .args([
                 "-device",
@@ -149,20 +117,4 @@ impl Guest {
         qemu.stdin(Stdio::null()).stdout(Stdio::piped());
         qemu
     }
-}
-
-/// The Debian mirror that the user names, or else the one that this host's apt uses.
-fn debian_mirror() -> Result<String> {
-    const ADVICE: &str = "apt knows no Debian mirror here: set PINWATCH_DEBIAN_MIRROR to one";
-    let from_apt = || {
-        let mut apt = Command::new("apt-get");
-        apt.args(["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]);
-        apt.read().ok()?.lines().next().map(str::to_owned)
-    };
-    if let Some(mirror) = env::var("PINWATCH_DEBIAN_MIRROR").ok().or_else(from_apt) {
-        return Ok(mirror);
-    }
-    // apt learns a source's label only when it fetches the package lists.
-    apt::update(ADVICE)?;
-    from_apt().context(ADVICE)
 }

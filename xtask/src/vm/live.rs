@@ -1,4 +1,4 @@
-//! Runs live tests in guests, with the binaries that were built for this machine.
+//! Runs live tests in guests, with the binaries that were built here.
 
 use std::fs;
 use std::path::Path;
@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::copy_jdk;
 use super::guest::Guest;
+use super::machine::Machine;
+use crate::arch;
 use crate::command::{Run, say};
 use crate::jdk;
-use crate::test::{GUEST_PREFIX, LiveTests};
-use crate::tools::apt;
+use crate::test::{EMULATED_PREFIX, GUEST_PREFIX, LiveTests};
+use crate::tools::cross;
 
 const TIME_LIMIT_PER_TEST: Duration = Duration::from_secs(300);
-const JDKS: [&str; 3] = ["21", "25", jdk::TOO_OLD];
+const JDKS: [&str; 2] = ["21", "25"];
 
 /// Between them, these use every probe and every kernel field that the probes read. Emulation is
 /// ten times too slow for the whole suite, and for the tests that measure time.
@@ -35,40 +36,49 @@ const KERNEL_TESTS: [&str; 13] = [
     "syscalls::",
 ];
 
-pub fn run(kernels: &[&str], filters: &[String]) -> Result<()> {
-    let default = KERNEL_TESTS.map(String::from);
-    let tests = LiveTests::select(
-        if filters.is_empty() {
+/// No other run has an arm64 JVM, so these add what depends on the processor, on one kernel.
+const ARM64_TESTS: [&str; 1] = [EMULATED_PREFIX];
+const ARM64_KERNEL: &str = "6.12";
+
+pub fn run(machine: &'static Machine, kernels: &[&str], filters: &[String]) -> Result<()> {
+    let mut failed = Vec::new();
+    for kernel in kernels {
+        let mut default = Vec::from(KERNEL_TESTS.map(String::from));
+        if machine.arch == arch::ARM64 && *kernel == ARM64_KERNEL {
+            default.extend(ARM64_TESTS.map(String::from));
+        }
+        let filters = if filters.is_empty() {
             &default
         } else {
             filters
-        },
-        |_| true,
-    )?;
-    ensure!(!tests.names.is_empty(), "no live test matches");
-    let share = tempfile::tempdir()?;
-    fill_share(share.path(), &tests)?;
-    let mut failed = Vec::new();
-    for kernel in kernels {
-        let limit = TIME_LIMIT_PER_TEST * (tests.names.len() as u32 + 1);
-        let outcome = Guest::ensure(kernel)?.run(share.path(), limit);
-        failed.extend(
-            outcome
-                .err()
-                .map(|error| format!("Linux {kernel}: {error}")),
-        );
+        };
+        if let Err(error) = run_on(machine, kernel, filters) {
+            failed.push(format!(
+                "Linux {kernel} on {}: {error:#}",
+                machine.arch.debian_name
+            ));
+        }
     }
     ensure!(failed.is_empty(), "{}", failed.join("; "));
     Ok(())
 }
 
+fn run_on(machine: &'static Machine, kernel: &str, filters: &[String]) -> Result<()> {
+    let tests = LiveTests::select_for(machine.arch, filters, |_| true)?;
+    ensure!(!tests.names.is_empty(), "no live test matches");
+    let share = tempfile::tempdir()?;
+    fill_share(machine, share.path(), &tests)?;
+    let limit = TIME_LIMIT_PER_TEST * (tests.names.len() as u32 + 1);
+    Guest::ensure(machine, kernel)?.run(share.path(), limit)
+}
+
 /// Puts the tests, and all that they run, in the folder that the guest sees as /share.
-fn fill_share(share: &Path, tests: &LiveTests) -> Result<()> {
+fn fill_share(machine: &Machine, share: &Path, tests: &LiveTests) -> Result<()> {
     say("Compiling the fixtures");
-    apt::ensure_program("gcc", "gcc")?;
     Command::new("sh")
         .arg("profiler-user/tests/java/build.sh")
         .args([jdk::ensure_home(JDKS[1])?, share.join("fixtures")])
+        .env("CC", cross::ensure_compiler(machine.arch)?)
         .run()?;
     let binary = tests
         .executable
@@ -82,7 +92,7 @@ fn fill_share(share: &Path, tests: &LiveTests) -> Result<()> {
         (&binary, "pinwatch"),
     ];
     for release in JDKS {
-        copy_jdk(release, &share.join(format!("jdk-{release}")))?;
+        machine.copy_jdk(release, &share.join(format!("jdk-{release}")))?;
     }
     for (source, name) in files {
         Command::new("cp")

@@ -1,18 +1,16 @@
 //! `cargo xtask test-vm`: the tests that need another kernel, or that change the machine they run on.
 
 mod guest;
+mod images;
 mod live;
+mod machine;
 mod service;
-
-use std::fs;
-use std::path::Path;
-use std::process::Command;
 
 use anyhow::Result;
 
-use self::guest::KERNELS;
-use crate::command::Run;
-use crate::{jdk, package};
+pub use self::images::record_images;
+use self::machine::{KERNELS, Machine};
+use crate::package;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -31,24 +29,17 @@ pub struct VmOptions {
 }
 
 pub fn run(options: VmOptions) -> Result<()> {
-    if !options.service {
-        let is_wanted = |kernel: &&str| options.kernel.as_ref().is_none_or(|only| only == kernel);
-        let kernels = KERNELS
-            .into_iter()
-            .map(|(kernel, _)| kernel)
-            .filter(is_wanted);
-        live::run(&Vec::from_iter(kernels), &options.filters)?;
-    }
-    if options.kernel.is_none() && options.filters.is_empty() {
-        service::run(options.package)?;
+    let is_wanted = |kernel: &&str| options.kernel.as_ref().is_none_or(|only| only == kernel);
+    let kernels = KERNELS.into_iter().map(|(kernel, _)| kernel);
+    let kernels = Vec::from_iter(kernels.filter(is_wanted));
+    for arch in options.package.architectures() {
+        let machine = Machine::of(arch)?;
+        if !options.service {
+            live::run(machine, &kernels, &options.filters)?;
+        }
+        if options.kernel.is_none() && options.filters.is_empty() {
+            service::run(machine, options.package)?;
+        }
     }
     Ok(())
-}
-
-/// Copies the parts of a JDK that are needed to run Java programs.
-fn copy_jdk(release: &str, target: &Path) -> Result<()> {
-    let home = jdk::ensure_home(release)?;
-    fs::create_dir(target)?;
-    let parts = ["bin", "conf", "lib", "release"].map(|part| home.join(part));
-    Command::new("cp").arg("-RL").args(parts).arg(target).run()
 }

@@ -7,34 +7,35 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::copy_jdk;
 use super::guest::Guest;
+use super::machine::Machine;
+use crate::arch::Arch;
 use crate::command::{Run, say};
-use crate::tools::{apt, conda};
+use crate::tools::{apt, cache, cross};
 use crate::{jdk, package};
 
 const KERNEL: &str = "6.1";
-const TIME_LIMIT: Duration = Duration::from_secs(20 * 60);
+const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 /// The last release on which a monitor pins and that has long-term support.
 const JDK: &str = "21";
 
-pub fn run(options: package::PackageOptions) -> Result<()> {
-    let guest = Guest::ensure(KERNEL)?;
-    let packages = package::build(options)?;
+pub fn run(machine: &'static Machine, options: package::PackageOptions) -> Result<()> {
+    let guest = Guest::ensure(machine, KERNEL)?;
+    let packages = package::build(options, machine.arch)?;
 
     let share = tempfile::tempdir()?;
     let files = [
         (PathBuf::from("xtask/vm/service-test.sh"), "test.sh"),
         (packages.deb, "pinwatch.deb"),
         (packages.tarball, "pinwatch.tar.gz"),
-        (ensure_grpcurl()?, "grpcurl"),
+        (ensure_grpcurl(machine.arch)?, "grpcurl"),
     ];
     for (source, name) in files {
         let target = share.path().join(name);
         Command::new("cp").arg("-RL").args([source, target]).run()?;
     }
-    copy_jdk(JDK, &share.path().join("runtime"))?;
-    build_workload(&share.path().join("shop"))?;
+    machine.copy_jdk(JDK, &share.path().join("runtime"))?;
+    build_workload(machine.arch, &share.path().join("shop"))?;
     Command::new("chmod")
         .args(["-R", "a+rX"])
         .arg(share.path())
@@ -42,19 +43,39 @@ pub fn run(options: package::PackageOptions) -> Result<()> {
     guest.run(share.path(), TIME_LIMIT)
 }
 
-fn ensure_grpcurl() -> Result<PathBuf> {
-    Ok(conda::ensure("grpcurl", &["grpcurl"])?.join("bin/grpcurl"))
+/// Built from its source, because neither Debian nor conda-forge has it for arm64.
+fn ensure_grpcurl(arch: &Arch) -> Result<PathBuf> {
+    const VERSION: &str = "v1.9.3";
+    apt::ensure_program("go", "golang-go")?;
+    let folder = cache::ensure(
+        &format!("grpcurl-{VERSION}-{}", arch.debian_name),
+        |folder| {
+            let go = |arguments: &[&str]| {
+                Command::new("go")
+                    .args(arguments)
+                    .current_dir(folder)
+                    // Go names these two architectures as Debian does.
+                    .envs([("GOARCH", arch.debian_name), ("CGO_ENABLED", "0")])
+                    .run()
+            };
+            let program = "github.com/fullstorydev/grpcurl/cmd/grpcurl";
+            fs::create_dir_all(folder)?;
+            go(&["mod", "init", "build"])?;
+            go(&["get", &format!("{program}@{VERSION}")])?;
+            go(&["build", program])
+        },
+    )?;
+    Ok(folder.join("grpcurl"))
 }
 
-fn build_workload(folder: &Path) -> Result<()> {
+fn build_workload(arch: &Arch, folder: &Path) -> Result<()> {
     say("Compiling the guest's workload");
-    apt::ensure_program("gcc", "gcc")?;
     fs::create_dir(folder)?;
     Command::new(jdk::ensure_home(JDK)?.join("bin/javac"))
         .args(["xtask/vm/Till.java", "-d"])
         .arg(folder)
         .run()?;
-    Command::new("gcc")
+    Command::new(cross::ensure_compiler(arch)?)
         .args(["-O2", "-shared", "-fPIC", "xtask/vm/till.c", "-o"])
         .arg(folder.join("libtill.so"))
         .run()

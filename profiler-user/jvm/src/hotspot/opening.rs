@@ -19,8 +19,9 @@ use super::vm::{Degradation, SupportLevel, Vm};
 use crate::model::feature_release;
 use crate::process::{ExportsError, ReadBudget, Remote, exports};
 
+const BANNER: &str = "Abstract_VM_Version::_s_internal_vm_info_string";
 const FIRST_RELEASE: u32 = 21;
-const LAST_KNOWN_RELEASE: u32 = 26;
+const LAST_KNOWN_RELEASE: u32 = 27;
 /// `LM_LEGACY` in share/utilities/globalDefinitions.hpp. With it, monitors pin on JDK 24 and 25
 /// too.
 const STACK_LOCKING: u8 = 1;
@@ -103,7 +104,11 @@ impl Vm {
         let memory = Remote(read_budget.clone());
         Ok(Self {
             layout: Layout {
-                thread: thread::read_minimal(tables, threads)?,
+                thread: thread::read_minimal(
+                    tables,
+                    threads,
+                    is_for_musl(&tables.string(BANNER)?),
+                )?,
                 ..Layout::zeroed()
             },
             classes: Classes::new(&memory),
@@ -179,11 +184,16 @@ impl Vm {
 /// The banner is the one place where every release gives the Java version: `... JRE (21.0.2+13)
 /// ...` (share/runtime/abstract_vm_version.cpp).
 fn version(tables: &VmStructs) -> Result<String, Missing> {
-    let banner = tables.string("Abstract_VM_Version::_s_internal_vm_info_string")?;
+    let banner = tables.string(BANNER)?;
     let (_, rest) = banner.split_once("JRE (").or_missing("its version")?;
     let version = rest
         .split(['+', '-', ')'])
         .next()
         .filter(|it| it.len() <= 32);
     version.map(str::to_owned).or_missing("its version")
+}
+
+/// The banner names the platform before that, as in `for linux-amd64-musl JRE` (`LIBC_STR`).
+fn is_for_musl(banner: &str) -> bool {
+    banner.contains("-musl JRE (")
 }

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
+use std::sync::atomic::{Ordering, fence};
 
 use foldhash::HashMap;
 use pinwatch_ebpf::memory::ReadMemory;
@@ -30,7 +31,11 @@ pub struct Unreadable;
 /// `/proc/PID/mem`, which stays with its process even if the PID is used again.
 impl Memory for File {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), Unreadable> {
-        self.read_exact_at(buffer, address).map_err(|_| Unreadable)
+        let outcome = self.read_exact_at(buffer, address);
+        // Callers read a value again to see that nothing has changed meanwhile, and arm64 may
+        // reorder loads. On x86-64 this is no instruction.
+        fence(Ordering::Acquire);
+        outcome.map_err(|_| Unreadable)
     }
 
     fn is_remote(&self) -> bool {

@@ -18,7 +18,7 @@ use pinwatch_ebpf::memory::ReadMemory;
 use super::maps::{Mapping, path_of};
 use super::unwind_tables::{UnwindRule, UnwindTables};
 use super::{MemorySnapshot, Process};
-use crate::arch::{self, FramePosition};
+use crate::arch::{FramePosition, unsigned};
 use crate::model::NativeFrame;
 
 const FRAME_LIMIT: usize = 128;
@@ -81,9 +81,7 @@ fn is_system_library(path: &str) -> bool {
         .skip_while(|part| matches!(*part, "" | "usr" | "local"));
     let is_searched = matches!(folders.next(), Some("lib" | "lib64"))
         && folders.all(|part| {
-            part.contains("-linux-")
-                || part == "glibc-hwcaps"
-                || part.starts_with(arch::HWCAPS_PREFIX)
+            part.contains("-linux-") || part == "glibc-hwcaps" || part.starts_with("x86-64-v")
         });
     is_searched || RUNTIME.contains(&name.split(['.', '-']).next().unwrap_or_default())
 }
@@ -135,6 +133,33 @@ impl NativeCode {
         self.walk(registers, stack, java_code, |_| ())
     }
 
+    /// The same for a thread that was interrupted. That may be in the vDSO, which has no file to
+    /// read tables from, and is left by its frame pointer.
+    pub fn unwind_sample(
+        &self,
+        registers: &Registers,
+        stack: &MemorySnapshot,
+        java_code: Range<u64>,
+    ) -> Option<NativeExit> {
+        self.unwind(registers, stack, java_code.clone())
+            .or_else(|| {
+                let caller = FramePosition::caller_of(stack, registers.fp)?;
+                let ip = unsigned(caller.pc, registers.ip).checked_sub(1)?;
+                let rule = self.rule(ip, &mut None)?;
+                // The caller's frame pointer points to where it saved the one before.
+                let sp = caller
+                    .fp
+                    .checked_sub_signed(rule.saved_fp_offset? + rule.frame_offset)?;
+                let registers = Registers {
+                    ip,
+                    sp,
+                    fp: caller.fp,
+                    ..Registers::default()
+                };
+                self.unwind(&registers, stack, java_code)
+            })
+    }
+
     /// The innermost native frames, as far as they can be unwound.
     pub fn frames(
         &self,
@@ -169,21 +194,30 @@ impl NativeCode {
         java_code: Range<u64>,
         mut visit: impl FnMut(u64),
     ) -> Option<NativeExit> {
-        let (mut instruction, mut sp, mut fp) = (registers.ip, registers.sp, registers.bp);
+        let Registers {
+            ip: mut instruction,
+            mut sp,
+            mut fp,
+            lr,
+            ..
+        } = *registers;
+        let mut link_register = Some(lr);
         // Frames mostly come in runs from one library, whose tables take megabytes.
         let mut tables = None;
         for _ in 0..FRAME_LIMIT {
-            let read = || self.read_rule(instruction, &mut tables);
-            let rule = (*self.cache().rules.entry(instruction).or_insert_with(read))?;
+            let rule = self.rule(instruction, &mut tables)?;
             visit(rule.function);
-            sp = if rule.from_bp { fp } else { sp }.checked_add_signed(rule.frame_offset)?;
-            if let Some(offset) = rule.saved_bp_offset {
-                fp = stack.word(sp.checked_add_signed(offset)?, 0)?;
-            }
-            let pc = arch::return_address_below(stack, sp)?;
+            sp = if rule.from_fp { fp } else { sp }.checked_add_signed(rule.frame_offset)?;
+            let saved = |offset| stack.word(sp.checked_add_signed(offset)?, 0);
+            fp = rule.saved_fp_offset.map_or(Some(fp), saved)?;
+            // Only the innermost function can have its return address in the register.
+            let pc = rule
+                .return_address_offset
+                .map_or(link_register.take(), saved)?;
+            let pc = unsigned(pc, registers.ip);
             if java_code.contains(&pc) {
                 return Some(NativeExit {
-                    caller: FramePosition { pc, sp, fp },
+                    caller: FramePosition::in_call(pc, sp, fp),
                     function: rule.function,
                 });
             }
@@ -191,6 +225,11 @@ impl NativeCode {
             instruction = pc.checked_sub(1)?;
         }
         None
+    }
+
+    fn rule(&self, instruction: u64, tables: &mut Option<UnwindTables>) -> Option<UnwindRule> {
+        let read = || self.read_rule(instruction, tables);
+        *self.cache().rules.entry(instruction).or_insert_with(read)
     }
 
     fn cache(&self) -> std::cell::RefMut<'_, NativeCache> {

@@ -75,7 +75,8 @@ fn parse_registers(line: &str) -> Option<Registers> {
     Some(Registers {
         ip,
         sp,
-        bp: 0,
+        fp: 0,
+        lr: 0,
         syscall: syscall::resumed(number as u64, arguments[1]),
         arguments,
     })
@@ -104,12 +105,13 @@ mod tests {
     fn a_restarted_futex_wait_is_still_one() {
         let call = |second: &str| {
             parse_registers(&format!(
-                "219 0x7f00 {second} 0x0 0x7e00 0x0 0x0 0x7d00 0x7c00"
+                "{} 0x7f00 {second} 0x0 0x7e00 0x0 0x0 0x7d00 0x7c00",
+                syscall::RESTART
             ))
             .unwrap()
             .syscall
         };
         assert_eq!(["0x89", "0x189", "0x80"].map(call), [syscall::FUTEX; 3]);
-        assert_eq!(["0x0", "0x1", "0x7e00"].map(call), [219; 3]);
+        assert_eq!(["0x0", "0x1", "0x7e00"].map(call), [syscall::RESTART; 3]);
     }
 }

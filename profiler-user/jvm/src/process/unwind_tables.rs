@@ -7,15 +7,18 @@ use gimli::{
     UnwindSection,
 };
 
-use crate::arch::{DWARF_FP, DWARF_SP};
+use crate::arch::{DWARF_FP, DWARF_SP, DWARF_VENDOR};
 
 /// How to step from one instruction's frame to its caller's.
 #[derive(Clone, Copy)]
 pub struct UnwindRule {
     pub function: u64,
-    pub from_bp: bool,
+    pub from_fp: bool,
+    /// From the frame or stack pointer to the caller's `sp`, from which the other offsets count.
     pub frame_offset: i64,
-    pub saved_bp_offset: Option<i64>,
+    pub saved_fp_offset: Option<i64>,
+    /// `None` while the return address is still in the link register.
+    pub return_address_offset: Option<i64>,
 }
 
 /// The address that the linker gave it, and its bytes.
@@ -34,7 +37,8 @@ pub struct UnwindTables {
 impl UnwindTables {
     pub fn rule(&self, instruction: u64) -> Option<UnwindRule> {
         let linked = instruction.wrapping_sub(self.bias);
-        let frames = EhFrame::new(&self.frames.1, LittleEndian);
+        let mut frames = EhFrame::new(&self.frames.1, LittleEndian);
+        frames.set_vendor(DWARF_VENDOR);
         let bases = BaseAddresses::default().set_eh_frame(self.frames.0);
         let entry = match &self.index {
             Some((address, bytes)) => {
@@ -53,14 +57,16 @@ impl UnwindTables {
         else {
             return None;
         };
+        let saved_at = |register| match row.register(register) {
+            RegisterRule::Offset(offset) => Some(offset),
+            _ => None,
+        };
         Some(UnwindRule {
             function: entry.initial_address().wrapping_add(self.bias),
-            from_bp: register == DWARF_FP,
+            from_fp: register == DWARF_FP,
             frame_offset: offset,
-            saved_bp_offset: match row.register(DWARF_FP) {
-                RegisterRule::Offset(offset) => Some(offset),
-                _ => None,
-            },
+            saved_fp_offset: saved_at(DWARF_FP),
+            return_address_offset: saved_at(entry.cie().return_address_register()),
         })
     }
 }

@@ -29,7 +29,7 @@ pub enum Refusal {
     )]
     TooOld { pid: u32, version: String },
     #[error(
-        "process {pid} is not a 64-bit x86 JVM; pinwatch supports only x86-64, so run the service on such a JDK"
+        "process {pid} is a 32-bit JVM, or one for another processor; run the service on a 64-bit JDK that is built for this host"
     )]
     Architecture { pid: u32 },
     #[error(
@@ -39,7 +39,7 @@ pub enum Refusal {
     #[error("the JVM in process {pid} has not finished starting; try again in a moment")]
     Starting { pid: u32 },
     #[error(
-        "pinwatch cannot find {missing} in the JVM of process {pid}; upgrade pinwatch, or run the service on JDK 21 to 25"
+        "pinwatch cannot find {missing} in the JVM of process {pid}; upgrade pinwatch, or run the service on JDK 21 to 27"
     )]
     UnknownLayout {
         pid: u32,

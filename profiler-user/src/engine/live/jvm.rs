@@ -51,7 +51,13 @@ impl TargetJvm for LiveJvm<'_> {
         memory: &MemorySnapshot,
     ) -> Option<(CpuActivity, Stack)> {
         self.revalidate_for(sample.header.time_ns);
-        self.vm.decode_sample(sample, memory)
+        let layout = self.vm.layout();
+        let java_code = || layout.code_start..layout.code_end;
+        let unwind = || {
+            self.native
+                .unwind_sample(&sample.registers, memory, java_code())
+        };
+        self.vm.decode_sample(sample, memory, &unwind)
     }
 
     fn inspect(

@@ -56,8 +56,21 @@ impl fmt::Display for Jdk {
 }
 
 /// Every JDK that has virtual threads.
-pub fn supported() -> impl Iterator<Item = &'static Jdk> {
+pub fn installed() -> impl Iterator<Item = &'static Jdk> {
     ALL.iter().filter(|jdk| jdk.feature() >= 21)
+}
+
+/// The same, but for the feature releases that `PINWATCH_TEST_OMITTED_RELEASES` lists, with commas.
+pub fn supported() -> impl Iterator<Item = &'static Jdk> {
+    let omitted = env::var("PINWATCH_TEST_OMITTED_RELEASES").unwrap_or_default();
+    installed().filter(move |jdk| !omitted.split(',').any(|it| it == jdk.feature().to_string()))
+}
+
+/// A build of the release after the last supported one.
+pub fn early_access() -> &'static Jdk {
+    const VARIABLE: &str = "PINWATCH_TEST_EARLY_JDK";
+    let home = env::var_os(VARIABLE).unwrap_or_else(|| panic!("set {VARIABLE} to a JDK's home"));
+    Box::leak(Box::new(Jdk::read(home.into())))
 }
 
 /// The newest update of a feature release.

@@ -20,13 +20,16 @@ pub struct MavenProject(TempDir);
 
 impl MavenProject {
     pub fn copy(name: &str) -> Self {
+        Self::merge([name.into()])
+    }
+
+    /// One project with the files of several folders. A later one's replace an earlier one's.
+    pub fn merge(names: impl IntoIterator<Item = String>) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        succeed(
-            Command::new("cp")
-                .arg("-rT")
-                .arg(Path::new(PROJECTS).join(name))
-                .arg(folder.path()),
-        );
+        for name in names {
+            let source = Path::new(PROJECTS).join(name);
+            succeed(Command::new("cp").arg("-rT").args([&source, folder.path()]));
+        }
         Self(folder)
     }
 

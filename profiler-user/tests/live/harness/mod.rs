@@ -10,6 +10,7 @@ pub mod firefox;
 pub mod fixtures;
 pub mod footprint;
 pub mod freezer;
+pub mod java_dump;
 pub mod jdk;
 pub mod jvm;
 pub mod libraries;

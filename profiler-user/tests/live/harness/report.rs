@@ -35,6 +35,8 @@ pub struct Op {
     pub cpu_wait_ns: u64,
     /// How often its carrier went to sleep, if it is `brief`.
     pub sleeps: u64,
+    /// How often its carrier parked, if it is `brief`.
+    pub parks: u64,
     pub carrier_tid: u32,
     pub fixed_by_jdk24: Option<bool>,
     pub owner: Option<Thread>,

@@ -57,7 +57,10 @@ impl Score {
                     });
                     let near: Vec<String> = near.take(3).map(Episode::to_string).collect();
                     let (name, span) = (&op.thread.name, op.end_ns.map(|end| end - op.start_ns));
-                    let fault = format!("missed, split or merged {span:?} ns on {name}: {near:?}");
+                    let (sleeps, cpu_wait_ns, sampled) = (op.sleeps, op.cpu_wait_ns, seen.sampled);
+                    let fault = format!(
+                        "missed, split or merged {span:?} ns on {name}, with {sleeps} sleeps, {cpu_wait_ns} ns waiting for a CPU and {sampled} holds only counted: {near:?}"
+                    );
                     score.faults.push(fault);
                 }
             }
@@ -97,10 +100,11 @@ pub fn covers(episode: &Episode, op: &Op) -> bool {
         || (is_shortened && overlap > 0 && op.cause.as_ref() == Some(&episode.cause))
 }
 
-/// A brief park's time runs while its carrier waits for a CPU, and none may be left to sleep for
-/// (`VirtualThread.parkNanos`). The kernel's count of the carrier's sleeps says whether any was.
+/// A brief park's time runs while its carrier waits for a CPU or stands at a safepoint, and none may
+/// be left to sleep for (`VirtualThread.parkNanos`). The JVM's count of the carrier's parks, and the
+/// kernel's of its sleeps, say whether any was.
 pub fn never_slept(op: &Op) -> bool {
-    op.brief && op.sleeps == 0
+    op.brief && (op.parks == 0 || op.sleeps == 0)
 }
 
 /// For how long the episode and the operation ran together on the same thread.

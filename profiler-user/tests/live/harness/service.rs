@@ -88,6 +88,15 @@ impl Service {
         Self::spawn(&mut command, folder)
     }
 
+    /// A service in `tests/java/maven/frameworks`.
+    pub fn start_jar(launch: &Launch, jar: &Path) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        compile(&["Clients.java"], "", folder.path());
+        let mut command = sandbox::supervised(launch.jdk.home.join("bin/java"));
+        command.current_dir(folder.path()).args(launch.options());
+        Self::spawn(command.arg("-jar").arg(jar), folder)
+    }
+
     fn spawn(command: &mut Command, folder: TempDir) -> Self {
         let mut jvm = Jvm::spawn(command);
         let port = jvm.process.line().trim().parse().unwrap();

@@ -1,4 +1,4 @@
-//! The checks of `stalls` on three JDKs under two collectors.
+//! The checks of `stalls` on four JDKs under two collectors.
 
 use crate::harness::cases::{each, each_at_once};
 use crate::harness::jvm::Launch;
@@ -7,7 +7,7 @@ use crate::stalls::deadlocks::{MONITORS, WATCHDOG};
 use crate::stalls::{G1, ZGC, bottlenecks, controls, cpu, deadlocks, launch};
 
 fn launches() -> impl Iterator<Item = Launch> {
-    [21, 23, 25]
+    [21, 23, 25, 27]
         .into_iter()
         .flat_map(|feature| [G1, ZGC].map(|collector| launch(feature, collector)))
 }

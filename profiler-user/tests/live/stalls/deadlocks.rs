@@ -137,6 +137,8 @@ pub fn locking_modes(feature: u32, collector: &str) -> [Launch; 3] {
 fn each_kind_of_cycle_is_a_deadlock() {
     check_cycles(&launch(25, ZGC));
     check_cycles(&launch(21, G1));
+    // There a thread unmounts to wait for a class, and joins a virtual thread on its monitor.
+    each_at_once([JOIN, CLASS_INIT], |cycle| cycle.check(&launch(27, G1)));
 }
 
 #[test]

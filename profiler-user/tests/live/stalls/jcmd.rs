@@ -1,45 +1,29 @@
 //! From JDK 25 the JVM's own JSON dump has each thread's monitors, which is a second opinion on owners.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use serde_json::Value;
 
 use super::deadlocks::{MONITORS, find};
 use super::{G1, ZGC, diagnose, launch, start};
 use crate::harness::cases::each_at_once;
+use crate::harness::java_dump::{self, ATTACHABLE, id, items};
 use crate::harness::jvm::{Jvm, Launch};
-use crate::harness::{process, sandbox};
-
-const ATTACHABLE: &str = "-XX:-DisableAttachMechanism";
 
 /// For each thread that waits to enter a monitor, the thread that has it.
 fn owners_by_waiter(launch: &Launch, jvm: &Jvm) -> BTreeMap<u64, u64> {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("threads.json");
-    let mut jcmd = sandbox::supervised(launch.jdk.home.join("bin/jcmd"));
-    jcmd.args([&jvm.pid.to_string(), "Thread.dump_to_file", "-format=json"]);
-    process::succeed(jcmd.arg(&path));
-    let dump: Value = fs::read_to_string(path).unwrap().parse().unwrap();
-
-    let containers = items(&dump["threadDump"]["threadContainers"]);
-    let threads = Vec::from_iter(containers.flat_map(|container| items(&container["threads"])));
-    let id = |thread: &Value| thread["tid"].as_str().unwrap().parse().unwrap();
+    let threads = java_dump::threads(launch, jvm);
     let has = |thread: &Value, monitor: &Value| {
         items(&thread["monitorsOwned"])
             .flat_map(|frame| items(&frame["locks"]))
             .any(|lock| lock == monitor)
     };
-    let with_owner = |waiter: &&Value| {
+    let with_owner = |waiter: &Value| {
         let monitor = waiter.get("blockedOn")?;
         let owner = threads.iter().find(|thread| has(thread, monitor))?;
         Some((id(waiter), id(owner)))
     };
     threads.iter().filter_map(with_owner).collect()
-}
-
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().into_iter().flatten()
 }
 
 fn check_deadlock(launch: &Launch) {

@@ -2,8 +2,8 @@
 
 use crate::jdk::loses_compensation_in_jdk23;
 use crate::model::{
-    Cause, EndpointKind, Frame, HeldSite, Jvm, MonitorPinning, UpgradeEffect, feature_release,
-    ratio,
+    Cause, EndpointKind, Frame, HeldSite, Jvm, MonitorPinning, Tier, UpgradeEffect,
+    feature_release, ratio,
 };
 
 /// One monitor has one holder at a time. So if its holders keep about one carrier, it is never free, and if they
@@ -75,9 +75,26 @@ pub(super) fn jdk_upgrade(jvm: &Jvm, site: &HeldSite) -> UpgradeEffect {
         {
             UpgradeEffect::Unknown
         }
-        // From JDK 26 some of these waits unmount.
-        Some(false) if site.cause != Cause::ClassInit => UpgradeEffect::KeepsPin,
+        _ if site.cause == Cause::ClassInit => class_init_upgrade(release, site),
+        Some(false) => UpgradeEffect::KeepsPin,
         _ => UpgradeEffect::Unknown,
+    }
+}
+
+/// From JDK 26 a thread unmounts while it waits for another's static initialiser, if the interpreter
+/// asked for the class (JDK-8369238). The initialiser itself still pins, and so does a wait in a
+/// native method such as `Class.forName0`.
+fn class_init_upgrade(release: u32, site: &HeldSite) -> UpgradeEffect {
+    let frames = &site.stack.frames;
+    let tier = frames.first().map(|frame| frame.tier);
+    let awaits_initialiser = (site.waits_for.as_ref()).is_some_and(|class| !class.starts_with('['));
+    if release >= 26 || tier == Some(Tier::Native) || frames.iter().any(|it| it.obstacle.is_some())
+    {
+        UpgradeEffect::KeepsPin
+    } else if awaits_initialiser && tier == Some(Tier::Interpreted) && site.stack.gap.is_none() {
+        UpgradeEffect::RemovesPin
+    } else {
+        UpgradeEffect::Unknown
     }
 }
 

@@ -9,6 +9,7 @@ use pinwatch_ebpf::memory::{ReadMemory, at};
 
 use super::methods::JavaMethod;
 use super::nmethod::NmethodLayout;
+use crate::arch::{FramePosition, unsigned};
 use crate::hotspot::layout::vm_structs::{Missing, OrMissing, VmStructs};
 use crate::model::Tier;
 use crate::process::{Region, Remote};
@@ -25,8 +26,7 @@ pub struct CodeCache {
     pub interpreter: Range<u64>,
     /// Where Java code returns to when the VM or JNI called it.
     pub call_stub_return: u64,
-    /// From an entry frame's `fp` to its `JavaCallWrapper*`, and from there to the anchor.
-    pub call_wrapper: i64,
+    /// `JavaCallWrapper::_anchor`.
     pub call_wrapper_anchor: u32,
     pub nmethod: NmethodLayout,
     heaps: Vec<CodeHeap>,
@@ -134,13 +134,11 @@ impl CodeCache {
         let queue = tables.word("AbstractInterpreter::_code")?;
         let interpreter = tables.field(queue, "StubQueue::_stub_buffer")?;
         let length = tables.int_field(queue, "StubQueue::_buffer_limit", "the interpreter")?;
-        let wrapper_slot = tables.constant("frame::entry_frame_call_wrapper_offset")?;
         Ok(Self {
             addresses: tables.word("CodeCache::_low_bound")?
                 ..tables.word("CodeCache::_high_bound")?,
             interpreter: interpreter..at(interpreter, length),
             call_stub_return: tables.word("StubRoutines::_call_stub_return_address")?,
-            call_wrapper: i64::from(wrapper_slot.cast_signed()) * 8,
             call_wrapper_anchor: tables.offset("JavaCallWrapper::_anchor")?,
             nmethod: NmethodLayout::new(tables)?,
             heaps: (0..count.min(HEAP_LIMIT))
@@ -153,6 +151,11 @@ impl CodeCache {
             blob_frame_words: tables.offset("CodeBlob::_frame_size")?,
             sites: RefCell::default(),
         })
+    }
+
+    pub fn unsigned(&self, position: FramePosition) -> FramePosition {
+        let pc = unsigned(position.pc, self.addresses.end);
+        FramePosition { pc, ..position }
     }
 
     /// Each byte of the segment map says how many segments to go back, and zero starts a block

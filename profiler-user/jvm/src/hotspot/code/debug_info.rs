@@ -53,7 +53,7 @@ impl Vm {
         let name = memory.string(memory.word(blob, code.blob_name)?, 64)?;
         let mut compile_id = None;
         // The names of the stubs are in cpu/x86/downcallLinker_x86_64.cpp and
-        // upcallLinker_x86_64.cpp.
+        // upcallLinker_x86_64.cpp, and are the same on arm64.
         let kind = match name.as_str() {
             "nmethod" | "native nmethod" => {
                 compile_id = Some(memory.int(blob, code.nmethod.compile_id)?);
@@ -225,8 +225,10 @@ mod tests {
         let slot = [1, 1, (4 << 5 | 2) + 1, 0];
         let removed = [1, 7, 3, 1];
         let constant = [1, 3, 3, 0];
-        // 10 << 5 | 16 | 9 is 345, which takes two bytes: 217 + 2 * 64.
-        let register = [1, 1, 218, 3, 0];
+        // This takes two bytes, each stored plus one: the first from 191 up, and the second in 64s.
+        let location = VMREG_FP << 5 | 16 | 9;
+        let (low, high) = (191 + (location - 191) % 64, (location - 191) / 64);
+        let register = [1, 1, low as u8 + 1, high as u8 + 1, 0];
         let bytes = [&[5][..], &slot, &removed, &constant, &register].concat();
         assert_eq!(
             locks(&bytes, 0x1000).unwrap(),

@@ -27,7 +27,11 @@ pub fn sample_threads(tables: &VmStructs) -> Result<Vec<u64>, Missing> {
 }
 
 /// Enough to tell that a carrier is held.
-pub fn read_minimal(tables: &VmStructs, threads: &[u64]) -> Result<ThreadLayout, Missing> {
+pub fn read_minimal(
+    tables: &VmStructs,
+    threads: &[u64],
+    is_musl: bool,
+) -> Result<ThreadLayout, Missing> {
     let field = |name: &str| thread_field(tables, name);
     let anchor = field("_anchor")?;
     let layout = ThreadLayout {
@@ -35,6 +39,7 @@ pub fn read_minimal(tables: &VmStructs, threads: &[u64]) -> Result<ThreadLayout,
         list_length: tables.offset("ThreadsList::_length")?,
         list_threads: tables.offset("ThreadsList::_threads")?,
         size: tables.size("JavaThread")?,
+        is_musl: is_musl.into(),
         stack_base: field("_stack_base")?,
         stack_size: field("_stack_size")?,
         state: field("_thread_state")?,
@@ -72,8 +77,13 @@ pub fn complete(
 ) -> Result<ThreadLayout, Missing> {
     let field = |name: &str| thread_field(tables, name);
     let lock_stack = field("_lock_stack")?;
-    let parker =
-        find_parker(&tables.memory, threads, lock_stack).or_missing("JavaThread::_parker")?;
+    let parker_bytes = parker::bytes(minimal.is_musl != 0);
+    let parker = find_parker(
+        &tables.memory,
+        threads,
+        lock_stack.saturating_sub(parker_bytes),
+    )
+    .or_missing("JavaThread::_parker")?;
     Ok(ThreadLayout {
         os_state: tables.offset("OSThread::_state")?,
         thread_object: field("_threadObj")?,
@@ -88,7 +98,7 @@ pub fn complete(
             0
         },
         pending_monitor_from_java: field("_current_pending_monitor_is_from_java")?,
-        awaited_class: parker + java_thread::CLASS_TO_BE_INITIALIZED_AFTER_PARKER,
+        awaited_class: parker + parker_bytes,
         statistics: parker - java_thread::THREAD_STAT_BEFORE_PARKER,
         parker_condition: parker + parker::CUR_INDEX,
         lock_stack_top: lock_stack + tables.offset("LockStack::_top")?,
@@ -112,7 +122,7 @@ fn thread_field(tables: &VmStructs, name: &str) -> Result<u32, Missing> {
 
 /// Searches for the offset at which every thread has a plausible `Parker`: a permit of 0 or 1, a
 /// condition index of -1, 0 or 1, and before it a pointer to statistics of its own.
-fn find_parker(memory: &Remote, threads: &[u64], lock_stack: u32) -> Option<u32> {
+fn find_parker(memory: &Remote, threads: &[u64], below: u32) -> Option<u32> {
     let fits = |parker: u32| {
         let statistics_offset = parker.checked_sub(java_thread::THREAD_STAT_BEFORE_PARKER)?;
         let (mut statistics_seen, mut some_idle) = (HashSet::new(), false);
@@ -131,7 +141,7 @@ fn find_parker(memory: &Remote, threads: &[u64], lock_stack: u32) -> Option<u32>
     };
     let distances = (8..=java_thread::PARKER_SEARCH_BYTES).step_by(8);
     distances
-        .filter_map(|distance| lock_stack.checked_sub(parker::BYTES + distance))
+        .filter_map(|distance| below.checked_sub(distance))
         .find_map(fits)
 }
 

@@ -8,7 +8,7 @@ use pinwatch_ebpf::arch::frame;
 use pinwatch_ebpf::memory::{ReadMemory, at};
 use pinwatch_ebpf::offsets::{BASIC_OBJECT_LOCK_BYTES, BASIC_OBJECT_LOCK_OBJ, upcall_stub};
 
-use crate::arch::{FramePosition, return_address_below};
+use crate::arch::{CALL_WRAPPER_SLOT, FramePosition, return_address_below, unsigned};
 use crate::hotspot::code::code_cache::{CodeSite, CodeSiteKind, MonitorLocation};
 use crate::hotspot::code::methods::JavaMethod;
 use crate::hotspot::jdk;
@@ -128,7 +128,7 @@ impl FramePosition {
         if pc == 0 {
             pc = return_address_below(stack, sp)?;
         }
-        Some(Self { pc, sp, fp })
+        Some(Self::in_call(pc, sp, fp))
     }
 }
 
@@ -241,7 +241,8 @@ impl<'a> StackWalker<'a> {
 
     fn step(&mut self, copied: &CopiedStack<'_>, position: FramePosition) -> Option<WalkStep> {
         let (code, stack) = (&self.vm.code, copied.snapshot);
-        let FramePosition { pc, sp, fp } = position;
+        let position = code.unsigned(position);
+        let FramePosition { pc, sp, fp, .. } = position;
         if code.interpreter.contains(&pc) {
             self.interpreted(stack, fp, false)?;
             return Some(WalkStep::To(FramePosition {
@@ -250,7 +251,7 @@ impl<'a> StackWalker<'a> {
             }));
         }
         if pc == code.call_stub_return {
-            let wrapper = stack.word(fp.wrapping_add_signed(code.call_wrapper), 0)?;
+            let wrapper = frame_word(stack, fp, CALL_WRAPPER_SLOT)?;
             let anchor = at(wrapper, code.call_wrapper_anchor);
             return self.skip_native_frames(stack, anchor, Caller::CallStub);
         }
@@ -269,8 +270,7 @@ impl<'a> StackWalker<'a> {
             }
             CodeSiteKind::Stub if site.frame_bytes == 0 => {
                 return if self.start != InnermostPc::AtCall {
-                    // Routines such as array copies keep a frame pointer.
-                    FramePosition::caller_of(stack, fp).map(WalkStep::To)
+                    position.caller_of_stub(stack).map(WalkStep::To)
                 } else {
                     (copied.continuation_entry.checked_sub(sp)? <= ARGUMENT_BYTES_LIMIT)
                         .then_some(WalkStep::Barrier)
@@ -324,10 +324,10 @@ impl<'a> StackWalker<'a> {
         let mut sp = top;
 
         while self.walk.frames.len() <= DEPTH_LIMIT && !self.has_reached_site() {
-            let position = FramePosition {
+            let position = self.vm.code.unsigned(FramePosition {
                 sp,
                 ..FramePosition::of_sp(chunk, top)?
-            };
+            });
             if self.vm.code.interpreter.contains(&position.pc) {
                 let fp = relative(top - frame::LINK_BYTES, position.fp);
                 self.interpreted(chunk, fp, compressed)?;
@@ -373,7 +373,8 @@ impl<'a> StackWalker<'a> {
         let site = self.vm.site(position.pc)?;
         match site.kind {
             CodeSiteKind::Deoptimized { original_pc_slot } => {
-                self.vm.site(stack.word(position.sp, original_pc_slot)?)
+                let original = stack.word(position.sp, original_pc_slot)?;
+                self.vm.site(unsigned(original, position.pc))
             }
             _ => Some(site),
         }

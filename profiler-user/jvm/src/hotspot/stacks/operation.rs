@@ -9,6 +9,7 @@ use pinwatch_ebpf::pin::Wait;
 use pinwatch_ebpf::syscall;
 
 use super::frames::StackWalk;
+use crate::arch::unsigned;
 use crate::hotspot::vm::Vm;
 use crate::model::{Fingerprint, Operation};
 use crate::process::MemorySnapshot;
@@ -70,7 +71,9 @@ impl Vm {
         let narrow_refers = |half: u32| heap.layout.reference_size == 4 && refers(heap.widen(half));
         for slot in walk.callers.clone().step_by(8).take(FINGERPRINT_WORDS) {
             let word = snapshot.word(slot, 0)?;
-            if self.code.addresses.contains(&word) || walk.deoptimization_slots.contains(&slot) {
+            let code = &self.code.addresses;
+            if code.contains(&unsigned(word, code.end)) || walk.deoptimization_slots.contains(&slot)
+            {
                 continue;
             }
             word.hash(&mut all);

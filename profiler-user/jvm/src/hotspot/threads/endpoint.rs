@@ -87,7 +87,7 @@ impl Vm {
             let [first, second, ..] = registers.arguments;
             match registers.syscall {
                 // The descriptor is the first field of `struct pollfd`.
-                syscall::POLL | syscall::PPOLL if second as u32 == 1 => memory.int(first, 0),
+                number if syscall::is_poll(number) && second as u32 == 1 => memory.int(first, 0),
                 number => syscall::takes_descriptor(number).then_some(first as u32),
             }
         };

@@ -2,6 +2,7 @@
 
 use pinwatch_ebpf::abi::Registers;
 use pinwatch_ebpf::heap::MOVING;
+use pinwatch_ebpf::libc::awaited_condition;
 use pinwatch_ebpf::memory::{ReadMemory, at};
 use pinwatch_ebpf::offsets::{HANDSHAKE_QUEUE, safepoint_state};
 use pinwatch_ebpf::pin::NOT_PARKED;
@@ -47,14 +48,15 @@ impl Vm {
     }
 
     /// Whether a sleeping thread has suspended itself. It then waits on the lock of its
-    /// `HandshakeState` (`do_self_suspend` in share/runtime/handshake.cpp). The only other futex
-    /// inside a `JavaThread` is its `Parker`'s.
+    /// `HandshakeState` (`do_self_suspend` in share/runtime/handshake.cpp). The only other condition
+    /// variable inside a `JavaThread` is its `Parker`'s.
     pub fn is_suspended(&self, java_thread: u64, registers: &Registers) -> bool {
         let layout = &self.layout.thread;
         let parker_start = at(java_thread, layout.statistics);
         registers.syscall == syscall::FUTEX
-            && (at(java_thread, layout.continuation_entry)..parker_start)
-                .contains(&registers.arguments[0])
+            && (at(java_thread, layout.continuation_entry)..parker_start).contains(
+                &awaited_condition(&self.memory, layout.is_musl != 0, registers),
+            )
             && self.memory.int(java_thread, layout.parker_condition) == Some(NOT_PARKED)
     }
 
