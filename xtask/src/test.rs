@@ -92,16 +92,17 @@ pub fn run(filters: &[String], every_jdk: bool) -> Result<()> {
             "Building for {}, and decoding its JVMs under emulation",
             arch.debian_name
         ));
-        cross::cargo_for(arch)?
-            .args([
-                "test",
-                "--package=pinwatch",
-                "--test=replay",
-                "--locked",
-                "--",
-            ])
-            .args(filters)
-            .run()?;
+        for tests in [
+            ["--package=pinwatch", "--test=replay"],
+            ["--package=pinwatch-jvm", "--lib"],
+        ] {
+            cross::cargo_for(arch)?
+                .args(["test", "--locked"])
+                .args(tests)
+                .arg("--")
+                .args(filters)
+                .run()?;
+        }
     }
 
     let others = [

@@ -90,6 +90,10 @@ check "its JNI calls are counted" eventually has \
     '.native_call | .function == "Java_Till_printReceipt" and .calls > 0' episodes
 check "a member of the group reads its episodes with grpcurl" \
     eventually has 'any(.. | .method?; . == "pay")' rpc member QueryEpisodes '{}'
+check "it makes a recording" \
+    pinwatch record --connect $socket --duration 5s -o /share/out/till.pinwatch
+check "it renders one from x86-64" \
+    has 'any(.. | .sites?; length > 0)' pinwatch report --format json /share/x86-64.pinwatch
 check "a non-member's grpcurl is refused" is_refused rpc outsider ListJvms '{}'
 check "a non-member's pinwatch is refused" is_refused as outsider pinwatch list --connect $socket
 say "memory: $(systemctl show --value --property MemoryCurrent pinwatch) bytes"
@@ -133,4 +137,5 @@ check "its binary loads the probes in a PID namespace" \
     unshare --pid --fork --mount-proc /usr/local/bin/pinwatch watch --duration 1s
 check "its service starts" sh -c 'systemd-sysusers && systemctl enable --now pinwatch'
 check "its service answers" rpc member ListJvms '{}'
+sync
 say passed

@@ -63,12 +63,16 @@ pub mod zpointer {
     /// `ZPointerRemappedShift`.
     const REMAPPED_SHIFT: u32 = 12;
 
-    /// Which of them that is. On x86-64 the bits above it belong to the address.
+    /// Those four, with that one set. On x86-64 the bits above it belong to the address.
+    #[inline(always)]
+    pub const fn remapped_bits(coloured: u64) -> u64 {
+        super::z_remapped_bits(coloured) >> REMAPPED_SHIFT & 15
+    }
+
     #[inline(always)]
     pub const fn remapped_index(coloured: u64) -> u32 {
         const LOWEST_BIT_OF_NIBBLE: u64 = 0b00_01_00_10_00_01_00_11_00_01_00_10_00_01_00_00;
-        let nibble = super::z_remapped_bits(coloured) >> REMAPPED_SHIFT & 15;
-        (LOWEST_BIT_OF_NIBBLE >> (nibble * 2) & 3) as u32
+        (LOWEST_BIT_OF_NIBBLE >> (remapped_bits(coloured) * 2) & 3) as u32
     }
 
     #[inline(always)]

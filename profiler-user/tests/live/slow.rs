@@ -26,7 +26,7 @@ pub const HEAP_READERS: [&str; 5] = [
     "names_scripts",
 ];
 
-fn check(launch: &Launch) {
+pub fn check(launch: &Launch) {
     corpus::check(launch);
     let mut session = Session::start(launch.clone(), &HEAP_READERS);
     for scenario in HEAP_READERS {

@@ -13,10 +13,10 @@ use crate::harness::score::Pin;
 use crate::harness::session::Session;
 
 #[track_caller]
-fn assert_syscall(episode: &Episode, number: u32, name: &str) {
+fn assert_syscall(episode: &Episode, number: libc::c_long, name: &str) {
     let syscall = episode.syscall.as_ref().unwrap();
     assert_eq!(
-        (syscall.number, syscall.name.as_deref()),
+        (syscall.number.into(), syscall.name.as_deref()),
         (number, Some(name))
     );
 }
@@ -36,7 +36,7 @@ fn a_futex_wait_has_its_address_outcome_and_waker() {
 
         for (name, outcome) in cases {
             let Pin { op, episode } = session.pin(name);
-            assert_syscall(&episode, 202, "futex");
+            assert_syscall(&episode, libc::SYS_futex, "futex");
             let futex = episode.futex().unwrap();
             assert_eq!(futex.outcome.as_deref(), Some(outcome), "{name}");
             match outcome {
@@ -74,12 +74,12 @@ fn file_io_has_its_path_and_a_native_socket_call_its_peer() {
     each(jdk::long_term(), |&jdk| {
         let mut session = Session::start(jdk, &["file_fifo", "jni_socket"]);
         let Pin { op, episode } = session.pin("file_fifo");
-        assert_syscall(&episode, 0, "read");
+        assert_syscall(&episode, libc::SYS_read, "read");
         let read = episode.syscall.unwrap();
         assert_eq!((read.path, read.peer), (Some(op.facts.get("path")), None));
 
         let Pin { op, episode } = session.pin("jni_socket");
-        assert_syscall(&episode, 45, "recvfrom");
+        assert_syscall(&episode, libc::SYS_recvfrom, "recvfrom");
         assert_eq!(episode.syscall.unwrap().peer, Some(op.facts.get("peer")));
         session.finish();
     });

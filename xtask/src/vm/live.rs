@@ -37,7 +37,16 @@ const KERNEL_TESTS: [&str; 13] = [
 ];
 
 /// No other run has an arm64 JVM, so these add what depends on the processor, on one kernel.
-const ARM64_TESTS: [&str; 1] = [EMULATED_PREFIX];
+const ARM64_TESTS: [&str; 8] = [
+    EMULATED_PREFIX,
+    "call_targets::",
+    "halts::a_jvm_that_was_halted",
+    "lifecycle::holds_that_began",
+    "native_calls::the_library",
+    "saturation::a_native_call",
+    "saturation::a_yield_loop",
+    "verdicts::",
+];
 const ARM64_KERNEL: &str = "6.12";
 
 pub fn run(machine: &'static Machine, kernels: &[&str], filters: &[String]) -> Result<()> {

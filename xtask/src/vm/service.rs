@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::guest::Guest;
 use super::machine::Machine;
 use crate::arch::Arch;
 use crate::command::{Run, say};
 use crate::tools::{apt, cache, cross};
+use crate::workspace::build_executable;
 use crate::{jdk, package};
 
+const X86_64_RECORDING: &str = "profiler-user/src/recording/recording-v1.pinwatch";
 const KERNEL: &str = "6.1";
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 /// The last release on which a monitor pins and that has long-term support.
@@ -29,6 +31,7 @@ pub fn run(machine: &'static Machine, options: package::PackageOptions) -> Resul
         (packages.deb, "pinwatch.deb"),
         (packages.tarball, "pinwatch.tar.gz"),
         (ensure_grpcurl(machine.arch)?, "grpcurl"),
+        (PathBuf::from(X86_64_RECORDING), "x86-64.pinwatch"),
     ];
     for (source, name) in files {
         let target = share.path().join(name);
@@ -40,7 +43,20 @@ pub fn run(machine: &'static Machine, options: package::PackageOptions) -> Resul
         .args(["-R", "a+rX"])
         .arg(share.path())
         .run()?;
-    guest.run(share.path(), TIME_LIMIT)
+    guest.run(share.path(), TIME_LIMIT)?;
+    check_recording(&share.path().join("out/till.pinwatch"))
+}
+
+/// The guest may have another architecture than this machine.
+fn check_recording(recording: &Path) -> Result<()> {
+    let pinwatch = build_executable(&["build", "--package", "pinwatch"], "pinwatch")?;
+    let report = Command::new(pinwatch).arg("report").arg(recording).read()?;
+    ensure!(
+        report.contains("Till.pay(Till.java:21)"),
+        "the guest's recording lacks its pin here:\n{report}"
+    );
+    println!("ok: its recording renders on the host");
+    Ok(())
 }
 
 /// Built from its source, because neither Debian nor conda-forge has it for arm64.

@@ -57,7 +57,7 @@ pub fn advice(
         (Some(UpgradeEffect::Worsens), _) => " JDK 23 and later make this worse.",
         (_, Some(true)) => " JDK 24 and later do not pin here.",
         (Some(UpgradeEffect::RemovesPin), _) => " JDK 26 and later do not pin here.",
-        (Some(UpgradeEffect::KeepsPin), _) => " No JDK up to 27 fixes this.",
+        (Some(UpgradeEffect::KeepsPin), _) => " No newer JDK is known to fix this.",
         (_, Some(false)) if pinning == MonitorPinning::BeforeJdk24 => " JDK 24 does not fix this.",
         _ => "",
     }

@@ -86,6 +86,8 @@ pub struct ClassLayout {
     /// Bits of a field's flags that each add a number to its entry.
     optional_parts: u32,
     injected: u32,
+    /// The bits whose meaning is known. JDK 28 has more, for the fields of value classes.
+    known_flags: u32,
 }
 
 struct FieldInfo {
@@ -99,6 +101,7 @@ impl ClassLayout {
         let bit = |name: &str| {
             Ok(1_u32.wrapping_shl(tables.constant(&format!("FieldInfo::FieldFlags::_ff_{name}"))?))
         };
+        let optional_parts = bit("initialized")? | bit("generic")? | bit("contended")?;
         Ok(Self {
             name: tables.offset("Klass::_name")?,
             mirror: tables.offset("Klass::_java_mirror")?,
@@ -133,7 +136,8 @@ impl ClassLayout {
             vm_symbols: tables.address("Symbol::_vm_symbols[0]")?,
             preloaded: tables
                 .address("vmClasses::_klasses[static_cast<int>(vmClassID::Object_klass_knum)]")?,
-            optional_parts: bit("initialized")? | bit("generic")? | bit("contended")?,
+            optional_parts,
+            known_flags: optional_parts | bit("injected")? | bit("stable")?,
             injected: bit("injected")?,
         })
     }
@@ -425,11 +429,16 @@ impl Classes {
         let count = declared
             .checked_add(injected)
             .filter(|&it| it <= FIELD_LIMIT)?;
-        let read_field = |_| {
+        let mut fields = Vec::new();
+        for _ in 0..count {
             let name = stream.unsigned()?;
             let _signature = stream.unsigned()?;
             let offset = stream.unsigned()?;
             let (access, flags) = (stream.unsigned()?, stream.unsigned()?);
+            if flags & !layout.known_flags != 0 {
+                // The length of this entry is unknown, so this field and the later ones count as missing.
+                break;
+            }
             for _ in 0..(flags & layout.optional_parts).count_ones() {
                 stream.unsigned()?;
             }
@@ -438,13 +447,14 @@ impl Classes {
             } else {
                 self.symbol(memory, at(layout.vm_symbols, name.checked_mul(8)?))?
             };
-            (name.len() < 256).then_some(FieldInfo {
+            (name.len() < 256).then_some(())?;
+            fields.push(FieldInfo {
                 name,
                 offset,
                 is_static: access & ACCESS_STATIC != 0,
-            })
-        };
-        (0..count).map(read_field).collect()
+            });
+        }
+        Some(fields)
     }
 
     /// The text of the `Symbol` that `slot` points to. Garbage is rarely valid modified UTF-8, so

@@ -253,8 +253,8 @@ impl<'a> Objects<'a> {
 /// Null has colours too: one of four remapped bits, and one of two mark bits for each generation,
 /// or else a finalizable bit (share/gc/z/zAddress.hpp).
 fn is_coloured_null(word: u64) -> bool {
-    let has_one = |mask: u64| (word & mask).is_power_of_two();
-    word & !0xfff0 == 0 && has_one(0xf000) && has_one(0x0300) && has_one(0x0cc0)
+    let colours = [zpointer::remapped_bits(word), word & 0x0300, word & 0x0cc0];
+    word & !0xfff0 == 0 && colours.iter().all(|bits| bits.is_power_of_two())
 }
 
 /// Decodes a thread that [`JvmView::identify`] has read.
@@ -304,6 +304,17 @@ mod tests {
             },
             &snapshot,
         )
+    }
+
+    #[test]
+    fn zgcs_colours_are_read_as_this_architecture_stores_them() {
+        let (null, pointer) = match std::env::consts::ARCH {
+            "aarch64" => (0xd510, 0x0400_0000_1238_d510),
+            _ => (0x2510, 0x0100_0000_048e_2510),
+        };
+        assert!(is_coloured_null(null) && !is_coloured_null(null ^ 0xf000));
+        assert_eq!(zpointer::remapped_index(pointer), 1);
+        assert_eq!(zpointer::uncolour(pointer), 0x0400_0000_1238);
     }
 
     #[test]

@@ -77,15 +77,23 @@ impl Vm {
         }
         let minimal =
             || Self::minimal(read_budget.clone(), &tables, &threads, &version).map_err(unknown);
+        // With preview features, a compiled method of JDK 28 may extend its caller's frame to take a
+        // value object's fields (JEP 401).
+        let extends_frames =
+            matches!(&flags, Ok(flags) if flags.is_on("ValueTypePassFieldsAsArgs"));
         let vm = minimal()?;
-        let (mut vm, level, outcome) =
-            match flags.and_then(|flags| vm.with_heap(&tables, &flags, &threads)) {
-                Err(missing) => (minimal()?, SupportLevel::Occupancy, Err(missing)),
-                Ok(mut vm) => {
-                    let outcome = vm.add_code(&tables);
-                    (vm, SupportLevel::Causes, outcome)
+        let (mut vm, level, outcome) = match flags
+            .and_then(|flags| vm.with_heap(&tables, &flags, &threads))
+        {
+            Err(missing) => (minimal()?, SupportLevel::Occupancy, Err(missing)),
+            Ok(mut vm) => match vm.add_code(&tables) {
+                Ok(()) if extends_frames => {
+                    let missing = Missing::entry("the size of a frame that takes a value object");
+                    (vm, SupportLevel::MostFrames, Err(missing))
                 }
-            };
+                outcome => (vm, SupportLevel::Causes, outcome),
+            },
+        };
         vm.degradation = outcome.err().map(|missing| Degradation { level, missing });
         Ok(vm)
     }

@@ -129,6 +129,8 @@ impl Vm {
 /// What is left to see of a JVM whose layout is not all known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SupportLevel {
+    /// Everything but the frames beyond one whose size cannot be told.
+    MostFrames,
     /// Threads, owners and the queue, and the causes that need no stack.
     Causes,
     /// That carriers are held, and for how long.
@@ -139,6 +141,7 @@ impl SupportLevel {
     /// Completes "pinwatch cannot find NAME in this JVM, so ...".
     pub fn loss(self) -> &'static str {
         match self {
+            Self::MostFrames => "a stack can stop at such a frame, and its cause is then unknown",
             Self::Causes => "it shows no stacks, and only the causes that need none",
             Self::Occupancy => {
                 "it shows only for how long the carriers that it has seen at work are held, without \

@@ -76,7 +76,7 @@ pub(super) fn jdk_upgrade(jvm: &Jvm, site: &HeldSite) -> UpgradeEffect {
             UpgradeEffect::Unknown
         }
         _ if site.cause == Cause::ClassInit => class_init_upgrade(release, site),
-        Some(false) => UpgradeEffect::KeepsPin,
+        Some(false) if site.cause != Cause::Unknown => UpgradeEffect::KeepsPin,
         _ => UpgradeEffect::Unknown,
     }
 }

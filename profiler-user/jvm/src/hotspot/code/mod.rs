@@ -2,6 +2,7 @@
 
 pub mod code_cache;
 pub mod debug_info;
+mod jar_role;
 pub mod method_lookup;
 pub mod methods;
 pub mod nmethod;

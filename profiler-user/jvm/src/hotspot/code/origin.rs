@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pinwatch_ebpf::memory::{ReadMemory, at};
 
+use super::jar_role::{JarRole, LoadedClass, jar_role, project_package};
 use super::methods::JavaMethod;
 use crate::hotspot::jdk;
 use crate::hotspot::objects::Objects;
@@ -15,45 +16,6 @@ const PATH_LIMIT: u64 = 4096;
 /// No file system has longer names.
 const FILE_NAME_LIMIT: usize = 255;
 const INTERFACE_LIMIT: u32 = 16;
-
-/// Many unrelated projects have their packages below these.
-const SHARED_PACKAGES: [&str; 12] = [
-    "com.github",
-    "com.google",
-    "com.microsoft",
-    "com.oracle",
-    "io.github",
-    "io.quarkus",
-    "org.apache",
-    "org.codehaus",
-    "org.eclipse",
-    "org.jboss",
-    "org.springframework",
-    "software.amazon",
-];
-/// The main classes in these packages start someone else's application.
-const LAUNCHER_PACKAGES: [&str; 20] = [
-    "clojure.",
-    "com.ibm.ws.",
-    "com.intellij.",
-    "com.sun.",
-    "fish.payara.",
-    "io.helidon.",
-    "io.quarkus.",
-    "io.vertx.",
-    "org.apache.catalina.",
-    "org.apache.maven.",
-    "org.codehaus.",
-    "org.eclipse.",
-    "org.glassfish.",
-    "org.gradle.",
-    "org.jboss.",
-    "org.junit.",
-    "org.springframework.boot.",
-    "org.testng.",
-    "play.",
-    "worker.org.gradle.",
-];
 
 #[derive(Clone, Default)]
 pub struct ClassOrigin {
@@ -112,22 +74,19 @@ impl Vm {
             CodeLocation::Other => {}
             CodeLocation::Jar(stem) => {
                 let main = self.main_class()?;
-                let is_main_jar = main
-                    .as_ref()
-                    .is_some_and(|(_, main_path)| *main_path == path);
-                // Classes without a package go together only within one jar.
-                origin.app = main.is_some_and(|(main, _)| {
-                    project_package(&main) == project && (project.is_some() || is_main_jar)
-                });
-                // A library that is shaded into the application's jar has lost its name and version.
-                origin.library =
-                    (!origin.app && !is_main_jar).then(|| Library::of_jar(stem).into());
+                let main = main.as_ref().map(|(name, path)| LoadedClass { name, path });
+                let command = self.command.as_deref().unwrap_or_default();
+                match jar_role(LoadedClass { name, path: &path }, main, command) {
+                    JarRole::Application => origin.app = true,
+                    JarRole::Library => origin.library = Some(Library::of_jar(stem).into()),
+                    JarRole::Mixed => {}
+                }
             }
         }
         Some(origin)
     }
 
-    /// The name and location of the main class, if it is the application's. The outer `None` is for a collection.
+    /// The name and location of the main class. The outer `None` is for a collection.
     fn main_class(&self) -> Option<Option<(String, String)>> {
         let objects = self.objects(&self.memory);
         let read = || {
@@ -135,16 +94,7 @@ impl Vm {
                 objects.long(objects.static_object(jdk::MAIN_CLASS)?, jdk::MIRRORED_CLASS)?;
             Some((self.classes.name(class)?, objects.code_source(class)?))
         };
-        let is_launcher = |name: &str| {
-            LAUNCHER_PACKAGES
-                .iter()
-                .any(|package| name.starts_with(package))
-        };
-        Some(
-            objects
-                .read_confirmed(|| Some(read()))?
-                .filter(|(name, _)| !is_launcher(name)),
-        )
+        objects.read_confirmed(|| Some(read()))
     }
 }
 
@@ -183,22 +133,6 @@ fn code_location(path: &str) -> CodeLocation<'_> {
     }
 }
 
-/// The part of a class's package that the other classes of its project share, such as `com.shop`.
-fn project_package(class: &str) -> Option<&str> {
-    let (package, _) = class.rsplit_once('.')?;
-    let first = |parts: usize| {
-        package
-            .match_indices('.')
-            .nth(parts - 1)
-            .map_or(package, |(dot, _)| &package[..dot])
-    };
-    Some(if SHARED_PACKAGES.contains(&first(2)) {
-        first(3)
-    } else {
-        first(2)
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::CodeLocation::*;
@@ -224,24 +158,5 @@ mod tests {
         ] {
             assert_eq!(super::code_location(path), expected, "{path}");
         }
-    }
-
-    #[test]
-    fn a_project_has_a_longer_package_below_one_that_many_share() {
-        let classes = [
-            "com.shop.orders.Dao",
-            "shop.Main",
-            "org.springframework.samples.petclinic.Owner",
-            "Main",
-        ];
-        assert_eq!(
-            classes.map(super::project_package),
-            [
-                Some("com.shop"),
-                Some("shop"),
-                Some("org.springframework.samples"),
-                None
-            ]
-        );
     }
 }

@@ -22,6 +22,13 @@ pub struct Missing {
 }
 
 impl Missing {
+    pub fn entry(what: &str) -> Self {
+        Self {
+            what: what.into(),
+            is_table_entry: true,
+        }
+    }
+
     pub fn part(what: &str) -> Self {
         Self {
             what: what.into(),
@@ -142,10 +149,7 @@ impl VmStructs {
 
 fn look_up(table: &HashMap<String, u64>, names: &str) -> Result<u64, Missing> {
     let found = names.split('|').find_map(|name| table.get(name).copied());
-    found.ok_or_else(|| Missing {
-        what: names.split('|').next().unwrap_or(names).into(),
-        is_table_entry: true,
-    })
+    found.ok_or_else(|| Missing::entry(names.split('|').next().unwrap_or(names)))
 }
 
 /// No structure is this large, so sums of offsets cannot overflow.

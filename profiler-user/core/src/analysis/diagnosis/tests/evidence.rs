@@ -163,7 +163,7 @@ fn advice_fits_the_cause_and_the_jdk() {
     assert_eq!(
         only_site(site(Cause::ClassInit, false, [initialiser])).advice,
         "Initialise Rates at start-up, or move the blocking work out of its static initialiser. \
-         No JDK up to 27 fixes this."
+         No newer JDK is known to fix this."
     );
     let jvm = Jvm {
         java_version: Some("25-ea".into()),
@@ -178,7 +178,7 @@ fn advice_fits_the_cause_and_the_jdk() {
     assert_eq!(
         diagnosis.sites[0].advice,
         "In Codec.decode, give the native call to a bounded pool of platform threads, and let the \
-         virtual thread wait for the result. No JDK up to 27 fixes this."
+         virtual thread wait for the result. No newer JDK is known to fix this."
     );
     assert_eq!(diagnosis.notes, [""; 0]);
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::{PinningFrame, Tier};
 
 fn forecast(window: Window) -> Forecast {
     window.diagnosis().sites[0].forecast.clone().unwrap()
@@ -34,5 +35,43 @@ fn a_monitor_that_is_mostly_free_allows_no_forecast_about_its_lock() {
     assert_eq!(
         forecast(window().held(pins(2, 50))).lock_remains_limit,
         None
+    );
+}
+
+fn upgrade_effect(site: Site) -> UpgradeEffect {
+    forecast(window().held(episodes(site, 10, 50))).jdk_upgrade
+}
+
+#[test]
+fn nothing_is_promised_of_a_newer_jdk_where_the_cause_is_unknown() {
+    let unknown = site(Cause::Unknown, false, [frame("com.shop.Cache", "get", 46)]);
+    assert_eq!(upgrade_effect(unknown), UpgradeEffect::Unknown);
+}
+
+#[test]
+fn jdk_26_frees_only_a_thread_that_waits_for_an_initialiser_in_the_interpreter() {
+    let effect = |tier, obstacle| {
+        let frame = Frame {
+            tier,
+            obstacle,
+            ..frame("com.shop.Orders", "place", 9)
+        };
+        let awaited = Some("com.shop.Config".into());
+        upgrade_effect(Site::new(
+            Cause::ClassInit,
+            Some(false),
+            awaited,
+            stack([frame]),
+        ))
+    };
+    let initialiser = PinningFrame::ClassInit {
+        class: "com.shop.Orders".into(),
+    };
+    assert_eq!(effect(Tier::Interpreted, None), UpgradeEffect::RemovesPin);
+    assert_eq!(effect(Tier::C1, None), UpgradeEffect::Unknown);
+    assert_eq!(effect(Tier::Native, None), UpgradeEffect::KeepsPin);
+    assert_eq!(
+        effect(Tier::Interpreted, Some(initialiser)),
+        UpgradeEffect::KeepsPin
     );
 }

@@ -10,6 +10,11 @@
   </parent>
   <artifactId>kotlin</artifactId>
 
+  <properties>
+    <!-- It would outlive the build. -->
+    <kotlin.compiler.daemon>false</kotlin.compiler.daemon>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>org.eclipse.jetty</groupId>
