@@ -16,7 +16,13 @@ const SIGNING: &str = "-XX:UseBranchProtection=standard";
 
 /// Returns how many pins there were.
 fn score(launch: &Launch, names: &[&str]) -> usize {
-    let mut session = Session::start(launch.clone(), names);
+    let mut jvm = launch.start();
+    jvm.run("start_carriers");
+    // The usual warm-up is over before an emulated thread has blocked, and loaded what that takes.
+    for name in names {
+        jvm.run(&format!("{name} 1 {PIN_MILLIS}"));
+    }
+    let mut session = Session::attach(jvm);
     let mut count = 0;
     for name in names {
         let report = session.jvm.run(&format!("{name} 2 {PIN_MILLIS}"));

@@ -45,7 +45,7 @@ const ARM64_TESTS: [&str; 8] = [
     "native_calls::the_library",
     "saturation::a_native_call",
     "saturation::a_yield_loop",
-    "verdicts::",
+    "verdicts::the_gateway",
 ];
 const ARM64_KERNEL: &str = "6.12";
 
