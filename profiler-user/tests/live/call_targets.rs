@@ -40,12 +40,17 @@ fn a_native_call_has_its_function_and_its_c_frames() {
         let diagnosis = diagnose(feature, "faulty_native_call 2 50");
         let call = diagnosis.first_site().native_call.as_ref().unwrap();
         assert_eq!(call.function.as_deref(), Some("Java_fixture_Natives_sleep"));
-        let (first, last) = (&call.frames[0], call.frames.last().unwrap());
+        // From glibc 2.41 the innermost functions are internal ones, which have no name.
+        let in_libc = call
+            .frames
+            .iter()
+            .take_while(|it| it.library.starts_with("libc."));
+        let first_named = in_libc.flat_map(|it| &it.function).next();
         assert!(
-            first.library.starts_with("libc.")
-                && first.function.as_ref().unwrap().contains("nanosleep"),
+            first_named.is_some_and(|it| it.contains("nanosleep")),
             "{call:?}"
         );
+        let last = call.frames.last().unwrap();
         assert_eq!(last.library, "libfixture.so", "{call:?}");
     });
 }
