@@ -116,8 +116,11 @@ impl TargetJvm for LiveJvm<'_> {
         self.vm.scheduler()
     }
 
-    fn polled_socket(&self, java_thread: u64) -> Option<Endpoint> {
-        self.vm.polled_socket(self.process, java_thread)
+    fn endpoint(&self, sleep: &Sleep) -> Option<Endpoint> {
+        match sleep.registers.syscall {
+            syscall::NONE => self.faulted_file(&sleep.registers),
+            _ => self.vm.polled_socket(self.process, sleep.java_thread),
+        }
     }
 
     fn carrier_name(&self, java_thread: u64) -> Option<String> {
@@ -197,16 +200,11 @@ impl LiveJvm<'_> {
         let decoded = self.vm.decode(&sleep, memory, &context)?;
         let mut hold = decoded.hold;
         hold.syscall = describe(self.process, &sleep, memory);
-        hold.endpoint = match (&hold.syscall, hold.blocking, sleep.registers.arguments[0]) {
-            (Some(call), ..) => endpoint(call, &sleep.registers),
-            (None, Blocking::PageFault, address @ 1..) => {
-                let path = self
-                    .mapped_files
-                    .borrow_mut()
-                    .path_at(self.process, address);
-                path.filter(|_| age_ns() < SAME_MAPPING_NS)
-                    .map(|path| Endpoint::of_path(path, None))
-            }
+        hold.endpoint = match (&hold.syscall, hold.blocking) {
+            (Some(call), _) => endpoint(call, &sleep.registers),
+            (None, Blocking::PageFault) => self
+                .faulted_file(&sleep.registers)
+                .filter(|_| age_ns() < SAME_MAPPING_NS),
             _ => None,
         };
         let is_outside_jdk = hold.blocking == Blocking::Downcall
@@ -233,6 +231,16 @@ impl LiveJvm<'_> {
             hold,
             native_function: function.map(|function| function.address),
         })
+    }
+
+    /// The file that is mapped now at a page fault's address.
+    fn faulted_file(&self, registers: &Registers) -> Option<Endpoint> {
+        let address = Some(registers.arguments[0]).filter(|&address| address != 0)?;
+        let mut files = self.mapped_files.borrow_mut();
+        Some(Endpoint::of_path(
+            files.path_at(self.process, address)?,
+            None,
+        ))
     }
 
     fn read_thread(&self, tid: u32, thread: &OsThread, halt: Option<HaltKind>) -> ThreadReading {

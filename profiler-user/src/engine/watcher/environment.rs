@@ -87,8 +87,9 @@ pub trait TargetJvm {
 
     fn scheduler(&self) -> Option<SchedulerReading>;
 
-    /// The socket for which a carrier's virtual thread is parked in the JDK's poller.
-    fn polled_socket(&self, java_thread: u64) -> Option<Endpoint>;
+    /// For a carrier that is still in this sleep: the file of its page fault, or the socket for which
+    /// its virtual thread is parked in the JDK's poller.
+    fn endpoint(&self, sleep: &Sleep) -> Option<Endpoint>;
 
     fn carrier_name(&self, java_thread: u64) -> Option<String>;
 

@@ -143,7 +143,8 @@ impl OpenEpisodes {
         } else if status.announced || status.frozen {
             u64::MAX
         } else {
-            let needs_inspection = status.has_unknowns || status.waits_for_something;
+            let needs_inspection =
+                status.has_unknowns || status.needs_endpoint || status.waits_for_something;
             let age_ns = INSPECTION_AGES_NS
                 .get(plan.inspections)
                 .filter(|_| needs_inspection);
@@ -256,10 +257,10 @@ impl OpenEpisodes {
             }
             let refined = tracker.status(status.tid)?;
             if refined.needs_endpoint
-                && let Some(socket) = env.jvm.polled_socket(plan.latest_sleep.java_thread)
+                && let Some(endpoint) = env.jvm.endpoint(&plan.latest_sleep)
                 && is_still_held(env, status)
             {
-                tracker.set_endpoint(status.tid, socket);
+                tracker.set_endpoint(status.tid, endpoint);
             }
             if let Some(thread) = refined
                 .virtual_thread

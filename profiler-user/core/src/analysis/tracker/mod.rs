@@ -13,7 +13,7 @@ use super::chain::Explanation;
 use super::operation::{continues, resumes_sleep};
 use super::window_builder::{EpisodeCost, WindowBuilder};
 use crate::model::{
-    CpuActivity, Ending, Endpoint, Episode, Futex, Hold, ResourceKind, Stack, StackBudget,
+    Cause, CpuActivity, Ending, Endpoint, Episode, Futex, Hold, ResourceKind, Stack, StackBudget,
     StackGap, ThreadInfo, ThreadState, Wakeup,
 };
 
@@ -48,7 +48,7 @@ pub struct EpisodeStatus {
     /// An inspection could fill in something that is unknown.
     pub has_unknowns: bool,
     pub waits_for_something: bool,
-    /// It waits for a socket that has no name yet.
+    /// It waits for a socket, or for a page of a file, that has no name yet.
     pub needs_endpoint: bool,
     pub virtual_thread: Option<u64>,
 }
@@ -172,7 +172,7 @@ impl Tracker {
         }
     }
 
-    /// Names the socket for which the thread waits in the JDK's poller.
+    /// Names the socket for which the thread waits in the JDK's poller, or the file of its page fault.
     pub fn set_endpoint(&mut self, tid: u32, endpoint: Endpoint) {
         if let Some(open) = self.episodes.get_mut(&tid) {
             open.episode.endpoint = Some(endpoint);
@@ -431,10 +431,8 @@ impl OpenEpisode {
                 || !matches!(stack_quality(&episode.stack), (true, _, true)),
             waits_for_something: episode.waits_for.is_some(),
             needs_endpoint: episode.endpoint.is_none()
-                && episode
-                    .waits_for
-                    .as_ref()
-                    .is_some_and(|it| it.kind == ResourceKind::Socket),
+                && (episode.cause == Cause::PageFault
+                    || (episode.waits_for.iter()).any(|it| it.kind == ResourceKind::Socket)),
             virtual_thread: episode.virtual_thread.as_ref().map(|thread| thread.id),
         }
     }

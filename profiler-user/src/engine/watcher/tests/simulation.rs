@@ -506,7 +506,7 @@ impl TargetJvm for Simulation {
         })
     }
 
-    fn polled_socket(&self, _: u64) -> Option<Endpoint> {
+    fn endpoint(&self, _: &Sleep) -> Option<Endpoint> {
         None
     }
 
