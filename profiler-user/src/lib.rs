@@ -9,6 +9,7 @@ pub mod engine;
 pub mod export;
 pub mod kernel;
 pub mod metrics;
+pub mod otlp;
 pub mod recording;
 pub mod store;
 pub mod top;

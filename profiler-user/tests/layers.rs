@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each module, and the modules that it may use besides `model` and `wording`.
-const LAYERS: [(&str, &[&str]); 18] = [
+const LAYERS: [(&str, &[&str]); 19] = [
     ("model", &[]),
     ("wording", &[]),
     ("analysis", &[]),
@@ -22,7 +22,11 @@ const LAYERS: [(&str, &[&str]); 18] = [
         &["analysis", "arch", "hotspot", "kernel", "process"],
     ),
     ("top", &["analysis", "export"]),
-    ("daemon", &["analysis", "api", "engine", "metrics", "store"]),
+    (
+        "daemon",
+        &["analysis", "api", "engine", "metrics", "otlp", "store"],
+    ),
+    ("otlp", &["analysis", "api", "export", "process", "store"]),
     ("doctor", &["export", "kernel", "process"]),
     ("metrics", &["analysis", "export", "process"]),
     (
@@ -45,7 +49,8 @@ const LAYERS: [(&str, &[&str]); 18] = [
 const CRATES: [&str; 3] = ["src", "core/src", "jvm/src"];
 
 /// What may appear in one module only.
-const CONFINED: [(&str, &str); 6] = [
+const CONFINED: [(&str, &str); 7] = [
+    ("opentelemetry::", "otlp"),
     ("aya::", "kernel"),
     ("tonic::", "api"),
     ("redb::", "store"),

@@ -2,6 +2,7 @@
 
 mod arch;
 mod bench;
+mod cluster;
 mod command;
 mod demo;
 mod ebpf;
@@ -55,7 +56,7 @@ enum XtaskJob {
     },
     /// Check formatting and warnings, for the host and for the BPF target
     Lint,
-    /// Build the .deb and the tarball for each architecture, and run lintian
+    /// Build the .deb and the tarball for each architecture, the image and the chart
     Package(package::PackageOptions),
     /// Record the JVM images that the replay tests decode
     RecordImages {
@@ -83,6 +84,8 @@ enum XtaskJob {
         #[arg(value_name = "FILTER")]
         filters: Vec<String>,
     },
+    /// Test the image and the chart in a one-node Kubernetes, with Prometheus and a Collector
+    TestCluster(package::PackageOptions),
     /// Run the slow live tests as root
     TestSlow {
         /// Run only the tests whose names contain one of these
@@ -123,6 +126,7 @@ fn run(job: XtaskJob) -> Result<()> {
         XtaskJob::Soak { minutes } => test::soak(minutes),
         XtaskJob::SoakHealthy { minutes } => test::soak_healthy(minutes),
         XtaskJob::Test { filters, every_jdk } => test::run(&filters, every_jdk),
+        XtaskJob::TestCluster(options) => cluster::run(options),
         XtaskJob::TestSlow { filters } => test::run_slow(&filters),
         XtaskJob::TestVm(options) => vm::run(options),
     }

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 
 use super::feed::{Feed, FeedArguments};
 use super::flags::{self, Format};
+use super::jvm_choice::{self, JvmChoice};
 use super::list;
 use super::outcome::{ERROR_STATUS, FINDING_STATUS, print};
 use super::progress::Progress;
@@ -22,9 +23,9 @@ const STOP_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct CheckArguments {
-    /// The JVM to check [default: every JVM]
-    #[arg(value_parser = flags::pid)]
-    pid: Option<u32>,
+    /// The JVM to check: its PID, pod, container, unit or main class [default: every JVM]
+    #[arg(value_parser = JvmChoice::parse)]
+    jvm: Option<JvmChoice>,
     /// How long to observe; a deadlock is reported at once
     #[arg(long, value_name = "D", default_value = "5s", value_parser = flags::duration, allow_hyphen_values = true)]
     duration: Duration,
@@ -79,9 +80,10 @@ pub(super) async fn run(arguments: CheckArguments) -> Result<ExitCode> {
 }
 
 async fn open(arguments: &CheckArguments) -> Result<(Feed, Vec<u32>)> {
-    let filter = Filter::windows(arguments.pid.into_iter().collect());
+    let pid = jvm_choice::resolve(&arguments.jvm, &arguments.feed.connection).await?;
+    let filter = Filter::windows(pid.into_iter().collect());
     let feed = Feed::open_with(&arguments.feed, filter, false).await?;
-    let pids = match arguments.pid {
+    let pids = match pid {
         Some(pid) => vec![pid],
         None => list::watchable(feed.origin().jvms().await?)?,
     };

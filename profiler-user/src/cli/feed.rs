@@ -33,7 +33,7 @@ pub(super) struct FeedArguments {
     #[command(flatten)]
     app: AppArguments,
     #[command(flatten)]
-    connection: connection::ConnectionArguments,
+    pub(super) connection: connection::ConnectionArguments,
 }
 
 pub(super) enum Feed {

@@ -13,6 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::connection::{self, Connection};
 use super::flags::{self, Format};
+use super::jvm_choice::JvmChoice;
 use super::outcome::{output_result, tell};
 use super::output::RecordingFile;
 use crate::api::Client;
@@ -27,6 +28,9 @@ const JSON_LIMIT: u32 = 1000;
 
 #[derive(clap::Args)]
 pub(super) struct HistoryArguments {
+    /// Only the JVMs that had this PID, pod, workload, container, unit or main class [default: every JVM]
+    #[arg(value_parser = JvmChoice::parse)]
+    jvm: Option<JvmChoice>,
     /// From this long ago, such as 8h, or from this date or time, such as 2026-05-04 or 2026-05-04T05:00+02:00
     #[arg(long, value_name = "WHEN", default_value = "1h", value_parser = moment, allow_hyphen_values = true)]
     since: SystemTime,
@@ -82,10 +86,17 @@ pub(super) async fn run(arguments: HistoryArguments) -> Result<()> {
         "--until is before --since, which is 1h ago unless given; give an earlier --since"
     );
     let mut source = HistorySource::open(&arguments).await?;
+    let (mut pids, mut jvm) = (arguments.pids, String::new());
+    match arguments.jvm {
+        Some(JvmChoice::Pid(pid)) => pids.push(pid),
+        Some(JvmChoice::Name(name)) => jvm = name,
+        None => {}
+    }
     let filter = HistoryFilter {
         since: Some(arguments.since),
         until: arguments.until,
-        pids: arguments.pids,
+        pids,
+        jvm,
         causes: arguments.causes,
         min_duration: arguments.min_duration.unwrap_or_default(),
         frame: arguments.frame.unwrap_or_default(),

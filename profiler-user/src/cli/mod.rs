@@ -9,6 +9,7 @@ mod feed;
 mod flags;
 mod history;
 mod invoker;
+mod jvm_choice;
 mod list;
 mod logging;
 mod outcome;

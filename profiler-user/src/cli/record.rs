@@ -9,6 +9,7 @@ use tokio::time::{interval, sleep, timeout};
 
 use super::feed::{Feed, FeedArguments};
 use super::flags;
+use super::jvm_choice::{self, JvmChoice};
 use super::outcome::tell;
 use super::output::RecordingFile;
 use super::signals::Signals;
@@ -20,9 +21,9 @@ const CENSUS_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct RecordArguments {
-    /// The JVM to record, until it ends [default: every JVM]
-    #[arg(value_parser = flags::pid)]
-    pid: Option<u32>,
+    /// The JVM to record, until it ends: its PID, pod, container, unit or main class [default: every JVM]
+    #[arg(value_parser = JvmChoice::parse)]
+    jvm: Option<JvmChoice>,
     /// Where to save the recording
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -43,10 +44,11 @@ struct RecordSession {
 }
 
 pub(super) async fn run(arguments: RecordArguments) -> Result<()> {
+    let pid = jvm_choice::resolve(&arguments.jvm, &arguments.feed.connection).await?;
     let mut signals = Signals::install()?;
     let filter = Filter {
         min_duration: arguments.min_duration,
-        ..Filter::windows(arguments.pid.into_iter().collect())
+        ..Filter::windows(pid.into_iter().collect())
     };
     let feed = tokio::select! {
         feed = Feed::open(&arguments.feed, filter) => feed?,
@@ -62,7 +64,7 @@ pub(super) async fn run(arguments: RecordArguments) -> Result<()> {
         arguments.output.display()
     ));
     let recorded = tokio::select! {
-        result = session.forward(arguments.pid) => result,
+        result = session.forward(pid) => result,
         () = signals.next() => Ok(()),
         () = sleep(arguments.duration.unwrap_or(Duration::MAX)) => Ok(()),
     };

@@ -6,7 +6,8 @@ use anyhow::{Result, anyhow, ensure};
 use tokio::task::spawn_blocking;
 
 use super::connection::{self, Connection};
-use super::flags::{self, Format};
+use super::flags::Format;
+use super::jvm_choice::{self, JvmChoice};
 use super::list;
 use super::outcome::{print, tell};
 use crate::engine::{self, Refusal};
@@ -15,9 +16,9 @@ use crate::model::Census;
 
 #[derive(clap::Args)]
 pub(super) struct ThreadsArguments {
-    /// The JVM to look at [default: every JVM]
-    #[arg(value_parser = flags::pid)]
-    pid: Option<u32>,
+    /// The JVM to look at: its PID, pod, container, unit or main class [default: every JVM]
+    #[arg(value_parser = JvmChoice::parse)]
+    jvm: Option<JvmChoice>,
     /// How to print the groups
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -26,8 +27,9 @@ pub(super) struct ThreadsArguments {
 }
 
 pub(super) async fn run(arguments: ThreadsArguments) -> Result<()> {
+    let pid = jvm_choice::resolve(&arguments.jvm, &arguments.connection).await?;
     let mut connection = arguments.connection.connect().await?;
-    if let Some(pid) = arguments.pid {
+    if let Some(pid) = pid {
         let census = take_census(&arguments.connection, &mut connection, pid).await?;
         return print_census(&census, arguments.format, true);
     }

@@ -8,7 +8,7 @@ use tokio::signal::unix::SignalKind;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::feed::{Feed, FeedArguments};
-use super::flags;
+use super::jvm_choice::{self, JvmChoice};
 use super::screen::Screen;
 use super::signals::{self, Signals};
 use crate::model::{Event, Filter};
@@ -21,14 +21,15 @@ const SHORTEST_EPISODE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub(super) struct TopArguments {
-    /// The JVM to show [default: every JVM]
-    #[arg(value_parser = flags::pid)]
-    pid: Option<u32>,
+    /// The JVM to show: its PID, pod, container, unit or main class [default: every JVM]
+    #[arg(value_parser = JvmChoice::parse)]
+    jvm: Option<JvmChoice>,
     #[command(flatten)]
     feed: FeedArguments,
 }
 
 pub(super) async fn run(arguments: TopArguments) -> Result<()> {
+    let pid = jvm_choice::resolve(&arguments.jvm, &arguments.feed.connection).await?;
     ensure!(
         Screen::is_available(),
         "top needs a terminal on standard output; in a script, use `pinwatch check` or `pinwatch watch`"
@@ -45,14 +46,14 @@ pub(super) async fn run(arguments: TopArguments) -> Result<()> {
     });
     let filter = Filter {
         min_duration: SHORTEST_EPISODE,
-        ..Filter::windows(arguments.pid.into_iter().collect())
+        ..Filter::windows(pid.into_iter().collect())
     };
     let mut feed = tokio::select! {
         feed = Feed::open(&arguments.feed, filter) => feed?,
         () = &mut stopped => return Ok(()),
     };
     tokio::select! {
-        result = show(&mut feed, arguments.pid) => result,
+        result = show(&mut feed, pid) => result,
         () = stopped => Ok(()),
     }
 }

@@ -7,6 +7,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::feed::{Feed, FeedArguments};
 use super::flags::{self, Format};
+use super::jvm_choice::{self, JvmChoice};
 use super::outcome::output_result;
 use super::printer::{self, PrintJob, Printer};
 use super::signals::Signals;
@@ -16,9 +17,9 @@ const FOLD_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(super) struct WatchArguments {
-    /// The JVM to watch, until it ends [default: every JVM]
-    #[arg(value_parser = flags::pid)]
-    pid: Option<u32>,
+    /// The JVM to watch, until it ends: its PID, pod, container, unit or main class [default: every JVM]
+    #[arg(value_parser = JvmChoice::parse)]
+    jvm: Option<JvmChoice>,
     /// Leave out shorter episodes; 0s shows all
     #[arg(long, value_name = "D", default_value = "1ms", value_parser = flags::duration, allow_hyphen_values = true)]
     min_duration: Duration,
@@ -33,10 +34,11 @@ pub(super) struct WatchArguments {
 }
 
 pub(super) async fn run(arguments: WatchArguments) -> Result<()> {
+    let pid = jvm_choice::resolve(&arguments.jvm, &arguments.feed.connection).await?;
     // A script may signal as soon as it has read `attached`.
     let mut signals = Signals::install()?;
     let filter = Filter {
-        pids: arguments.pid.into_iter().collect(),
+        pids: pid.into_iter().collect(),
         min_duration: arguments.min_duration,
         ..Filter::default()
     };
@@ -47,7 +49,7 @@ pub(super) async fn run(arguments: WatchArguments) -> Result<()> {
     let printer = Printer::start(arguments.format);
     let mut signalled = false;
     let watched = tokio::select! {
-        result = forward(&mut feed, &printer, arguments.pid) => result,
+        result = forward(&mut feed, &printer, pid) => result,
         () = signals.next() => {
             signalled = true;
             Ok(())

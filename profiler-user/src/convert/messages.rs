@@ -48,8 +48,10 @@ macro_rules! messages {
 messages! {
     Jvm <=> wire::Jvm {
         pid, java_version, main, user, unit, container_id, start_time, refusal, limitation,
-        legacy_locking, host,
+        legacy_locking, host, pod, is_filtered,
     };
+    Pod <=> wire::Pod { namespace, name, container, workload };
+    Trace <=> wire::Trace { trace_id, span_id };
     Loss <=> wire::Lost { pid, stage, count };
     Sampled <=> wire::Sampled { pid, count, total_ns };
 
@@ -57,7 +59,7 @@ messages! {
         id, pid, ending, cause, other_causes, start_time: required, start_monotonic_ns,
         clock_offset_ns, duration_ns, began_before_attach, fixed_by_jdk24, compensated,
         carrier: required, virtual_thread, stack: required, waits_for, owner, first_waiter,
-        wait_chain, syscall, native_call, endpoint,
+        wait_chain, syscall, native_call, endpoint, trace,
     } derived { state: episode_state } around(Episode::on_jvm_clock, Episode::on_host_clock);
     Carrier <=> wire::Carrier { tid, name };
     VirtualThread <=> wire::VirtualThread { id, name };
@@ -76,7 +78,7 @@ messages! {
     Monitor <=> wire::Monitor { class as class_name };
 
     JavaThread <=> wire::JavaThread { id, name, is_virtual };
-    ThreadInfo <=> wire::Party { thread: required, state: if_known, mounted, stack };
+    ThreadInfo <=> wire::Party { thread: required, state: if_known, mounted, stack, trace };
     Resource <=> wire::Resource { kind, class as class_name, address };
     Link <=> wire::Link {
         waiter: required, resource as waits_for, dependency as depends_on: if_known,
@@ -110,7 +112,7 @@ messages! {
     Forecast <=> wire::Forecast { freed_carriers, lock_remains_limit, jdk_upgrade, text };
     LibraryFix <=> wire::LibraryFix { library, version, source, loaded_version, is_migration };
     CpuSite <=> wire::CpuSite { activity, frame, cpu_ns, samples, stack: required };
-    Census <=> wire::Census { pid, total, at_least, examined, tracks_all, custom_scheduler, groups };
+    Census <=> wire::Census { pid, pod, total, at_least, examined, tracks_all, custom_scheduler, groups };
     ThreadGroup <=> wire::ThreadGroup {
         count, state: if_known, mounted, waits_for, stack: required, examples,
     };

@@ -61,6 +61,7 @@ impl ToWire for (HistoryFilter, PageRequest) {
             since: filter.since.to_wire(),
             until: filter.until.to_wire(),
             pids: filter.pids.clone(),
+            jvm: filter.jvm.clone(),
             causes: filter.causes.to_wire(),
             frame: filter.frame.clone(),
             min_duration: Some(filter.min_duration.to_wire()),
@@ -80,6 +81,7 @@ impl FromWire for (HistoryFilter, PageRequest) {
             until: FromWire::from_wire(request.until)?,
             pids: request.pids,
             frame: request.frame,
+            jvm: request.jvm,
         };
         let page = PageRequest {
             order: Option::<EpisodeOrder>::from_wire(request.order)?.unwrap_or_default(),
@@ -101,6 +103,7 @@ impl ToWire for HistoryFilter {
             pids: self.pids.clone(),
             causes: self.causes.to_wire(),
             frame: self.frame.clone(),
+            jvm: self.jvm.clone(),
         }
     }
 }
@@ -114,6 +117,7 @@ impl FromWire for HistoryFilter {
             pids: request.pids,
             min_duration: Duration::ZERO,
             frame: request.frame,
+            jvm: request.jvm,
         })
     }
 }

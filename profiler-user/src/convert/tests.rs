@@ -32,6 +32,8 @@ fn every_kind_of_event_survives_encoding() {
             user: Some("shop".into()),
             unit: Some("shop.service".into()),
             container_id: Some("3f".into()),
+            pod: Some(Pod::new("prod", "shop-0", "app")),
+            is_filtered: true,
             start_time: Some(std::time::UNIX_EPOCH),
             refusal: Some("No.".into()),
             limitation: Some("Little.".into()),

@@ -1,9 +1,11 @@
-//! The service: joins the engine to the history, the metrics, gRPC and systemd.
+//! The service: joins the engine to the history, the metrics, OTLP, gRPC and systemd.
 
 pub mod config;
 mod local;
 mod polling;
 mod systemd;
+
+use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -14,6 +16,7 @@ use crate::api::{self, Hub, ServeOptions, Socket, TlsListener};
 use crate::engine::{Options, Scope};
 use crate::metrics::{Listener, Metrics};
 use crate::model::Event;
+use crate::otlp::OtlpSender;
 use crate::store::History;
 
 /// Serves until `stop_requested` completes.
@@ -31,6 +34,13 @@ pub async fn run(config: Config, stop_requested: impl AsyncFnMut()) -> Result<()
 
     config.claim_state_dir()?;
     let hub = Hub::default();
+    let metrics = scrapes
+        .is_some()
+        .then(|| Metrics::new(config.metrics_sites));
+    let counter = metrics.clone();
+    let count_loss = move |count| counter.iter().for_each(|it| it.count_otlp_loss(count));
+    let otlp = (config.otlp.as_ref()).map(|options| OtlpSender::start(options, &hub, count_loss));
+    let otlp = otlp.transpose()?;
     let store = config.history.clone();
     let history = spawn_blocking(move || History::start(store)).await?;
     let storing = api::feed_history(&hub, history.clone());
@@ -41,7 +51,7 @@ pub async fn run(config: Config, stop_requested: impl AsyncFnMut()) -> Result<()
     let result = serve(
         config,
         socket,
-        scrapes,
+        scrapes.zip(metrics),
         options,
         hub.clone(),
         stop_requested,
@@ -50,25 +60,27 @@ pub async fn run(config: Config, stop_requested: impl AsyncFnMut()) -> Result<()
     // However serving ended, the store is closed in good order.
     hub.close();
     storing.await?;
+    if let Some(otlp) = otlp {
+        otlp.finish().await;
+    }
     result
 }
 
 async fn serve(
     config: Config,
     socket: Socket,
-    scrapes: Option<Listener>,
+    scrapes: Option<(Listener, Metrics)>,
     options: ServeOptions,
     hub: Hub,
     mut stop_requested: impl AsyncFnMut(),
 ) -> Result<()> {
-    let metrics = scrapes.is_some().then(Metrics::default);
     let engine_options = Options {
         needs_probes: true,
         scope: Scope::of_pids(config.pids),
         jni_probes: config.jni_probes,
         filters: config.filters,
     };
-    let observer = metrics.clone();
+    let observer = scrapes.as_ref().map(|(_, metrics)| metrics.clone());
     let observe = move |event: &Event| {
         if let Some(metrics) = &observer {
             metrics.observe(event);
@@ -85,10 +97,11 @@ async fn serve(
         tracing::info!("listening on {} with mutual TLS", tcp.address);
     }
     let mut tasks = JoinSet::new();
-    if let Some((scrapes, metrics)) = scrapes.zip(metrics) {
+    if let Some((scrapes, metrics)) = scrapes {
         tracing::info!("serving metrics at http://{}/metrics", scrapes.address);
         polling::start(&metrics, engine.clone())?;
-        tasks.spawn(scrapes.serve(metrics));
+        let probed = engine.clone();
+        tasks.spawn(scrapes.serve(metrics, Arc::new(move || probed.heartbeat().rounds)));
     }
     let reported = engine.clone();
     tasks.spawn(systemd::report(move || reported.heartbeat()));

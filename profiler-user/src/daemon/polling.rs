@@ -41,8 +41,7 @@ pub(super) fn start(metrics: &Metrics, source: Arc<dyn EngineControl>) -> Result
     let listed = metrics.clone();
     spawn("listing", move || {
         repeat(LISTING_INTERVAL, || {
-            let jvms = source.jvms();
-            listed.set_refused(jvms.iter().filter(|jvm| jvm.refusal.is_some()).count());
+            listed.count_unwatched(&source.jvms());
             true
         })
     })?;

@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::thread;
 use std::time::Duration;
-use std::{mem, thread};
 
 use super::clock::{SECOND, SystemClock};
 use super::discovery::{Exclusions, Refusal, Target};
@@ -15,7 +15,10 @@ use super::stall_monitor::StallMonitor;
 use super::watcher::{Environment, JvmProbes, Watcher};
 use crate::kernel::{LoadError, Probes, host_cpus};
 use crate::model::{Event, Jvm};
-use crate::process::{NativeCode, Process};
+use crate::process::{NativeCode, Process, pod_of};
+
+/// For this long after the attach, a container's pod may still become known.
+const POD_SEARCH_NS: u64 = 120 * SECOND;
 
 /// What the threads of all JVMs share.
 pub struct JvmServices {
@@ -98,12 +101,18 @@ impl JvmThread<'_> {
         tracing::info!("watching JVM {pid}");
         self.announce(&jvm);
 
-        let mut described_ns = env.now_ns();
+        let attached_ns = env.now_ns();
+        let mut described_ns = attached_ns;
         while !slot.inbox.is_finished() {
             if env.now_ns() >= described_ns + SECOND {
                 described_ns = env.now_ns();
+                let earlier = jvm.clone();
                 // A Java name is found to be missing only once its class is loaded.
-                if mem::replace(&mut jvm.limitation, self.limitation(&target)) != jvm.limitation {
+                jvm.limitation = self.limitation(&target);
+                if jvm.pod.is_none() && described_ns < attached_ns + POD_SEARCH_NS {
+                    jvm.pod = jvm.container_id.as_deref().and_then(pod_of);
+                }
+                if jvm != earlier {
                     self.announce(&jvm);
                 }
             }

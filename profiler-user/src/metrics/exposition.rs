@@ -1,6 +1,6 @@
 //! Writes the sums in Prometheus's text format.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -10,8 +10,9 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType::{Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
-use super::state::{Gauges, JvmMetrics, MetricsState};
-use crate::analysis::JvmState;
+use super::sites::SiteSeries;
+use super::state::{Gauges, JvmMetrics, MetricsState, OTLP_STAGE};
+use crate::analysis::{JvmState, stable_name};
 use crate::model::{BottleneckKind, Cause, LossStage, SiteTotal, Verdict};
 use crate::wording::escape;
 
@@ -21,6 +22,9 @@ pub(super) const LABEL_LIMIT: usize = 128;
 
 /// The upper bounds of the histograms, which have one more bucket for the rest.
 const BOUNDS_MS: [u64; 8] = [1, 5, 20, 100, 250, 1000, 5000, 30_000];
+
+/// Stands for all sites without a series. No method has this name, as it lacks a class.
+const OTHER_FRAME: &str = "other";
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -59,6 +63,9 @@ impl Collector for ScrapeCollector {
         exposition.episodes()?;
         exposition.scheduler()?;
         exposition.findings()?;
+        if self.state.labelled_sites != 0 {
+            exposition.code(self.state.labelled_sites)?;
+        }
         exposition.own(&self.state, self.cost)
     }
 }
@@ -66,6 +73,7 @@ impl Collector for ScrapeCollector {
 /// One JVM.
 struct JvmSeries<'a> {
     state: &'a JvmState,
+    sites: &'a SiteSeries,
     gauges: Gauges,
     labels: Labels,
 }
@@ -73,10 +81,21 @@ struct JvmSeries<'a> {
 impl<'a> JvmSeries<'a> {
     fn new(metrics: &'a JvmMetrics, now: Instant) -> Self {
         let jvm = &metrics.state.jvm;
+        let mut labels = vec![("pid", jvm.pid.to_string()), ("main", label(&jvm.main))];
+        if let Some(pod) = &jvm.pod {
+            let names = [
+                ("namespace", &pod.namespace),
+                ("pod", &pod.name),
+                ("container", &pod.container),
+            ];
+            labels.extend(names.map(|(name, value)| (name, label(&Some(value.clone())))));
+            labels.push(("workload", label(&pod.workload)));
+        }
         Self {
+            sites: &metrics.sites,
             state: &metrics.state,
             gauges: metrics.gauges(now),
-            labels: vec![("pid", jvm.pid.to_string()), ("main", label(&jvm.main))],
+            labels,
         }
     }
 
@@ -230,6 +249,47 @@ impl Exposition<'_, '_> {
         self.family("pinwatch_bottleneck_waiting_threads", help, series)
     }
 
+    /// The series that name code. Their number for each JVM is at most `limit`, and one for the rest.
+    fn code(&mut self, limit: usize) -> fmt::Result {
+        let series = self.rows.iter().flat_map(|row| {
+            let labelled = row.sites.labelled().map(|(site, held_ns)| {
+                let more = [
+                    ("cause", site.cause.name().into()),
+                    ("frame", label(&site.frame)),
+                    ("app_frame", label(&site.app_frame)),
+                    ("library", label(&site.library)),
+                    (
+                        "fixed_by_jdk24",
+                        label(&site.fixed_by_jdk24.map(|it| it.to_string())),
+                    ),
+                ];
+                ([row.labels.as_slice(), &more].concat(), seconds(held_ns))
+            });
+            summed(labelled.chain([(row.with("frame", OTHER_FRAME), seconds(row.sites.other_ns))]))
+        });
+        let help = "Time for which virtual threads held carriers, at the worst sites.";
+        self.family("pinwatch_site_held_seconds_total", help, series)?;
+
+        let series = self.rows.iter().flat_map(|row| {
+            let bottlenecks = row.gauges.stalls.iter().flat_map(|it| &it.bottlenecks);
+            summed(bottlenecks.enumerate().map(|(position, bottleneck)| {
+                let name = |frame: &Option<String>| label(&frame.as_deref().map(stable_name));
+                let more = [
+                    ("kind", bottleneck.kind.name().into()),
+                    ("frame", name(&bottleneck.frame)),
+                    ("app_frame", name(&bottleneck.app_frame)),
+                ];
+                let labels = match position < limit {
+                    true => [row.labels.as_slice(), &more].concat(),
+                    false => row.with("frame", OTHER_FRAME),
+                };
+                (labels, bottleneck.waiting as f64)
+            }))
+        });
+        let help = "Threads that wait in the worst bottlenecks.";
+        self.family("pinwatch_site_waiting_threads", help, series)
+    }
+
     fn own(&mut self, state: &MetricsState, cost: Option<DaemonCost>) -> fmt::Result {
         let one = |name, value: &str| vec![(name, value.to_owned())];
         let series = [(one("version", env!("CARGO_PKG_VERSION")), 1.0)];
@@ -239,6 +299,7 @@ impl Exposition<'_, '_> {
             ("watched", Some(self.rows.len())),
             ("omitted", Some(state.jvms.values().len() - self.rows.len())),
             ("refused", state.refused),
+            ("filtered", state.filtered),
         ];
         let series = counts
             .into_iter()
@@ -247,9 +308,14 @@ impl Exposition<'_, '_> {
         self.family("pinwatch_jvms", help, series)?;
 
         // A client's own losses are reported to that client, and do not affect the daemon's view.
-        let series = [LossStage::Kernel, LossStage::Decoder].map(|stage| {
-            let count = state.lost.get(stage.name()).copied().unwrap_or(0);
-            (one("stage", stage.name()), count as f64)
+        let series = [
+            LossStage::Kernel.name(),
+            LossStage::Decoder.name(),
+            OTLP_STAGE,
+        ]
+        .map(|stage| {
+            let count = state.lost.get(stage).copied().unwrap_or(0);
+            (one("stage", stage), count as f64)
         });
         let help = "Records that pinwatch dropped.";
         self.family("pinwatch_lost_records_total", help, series)?;
@@ -333,6 +399,13 @@ impl Exposition<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// Adds up the series whose labels are the same, as those of long names can be once they are cut.
+fn summed(series: impl Iterator<Item = (Labels, f64)>) -> BTreeMap<Labels, f64> {
+    let mut sums = BTreeMap::new();
+    series.for_each(|(labels, value)| *sums.entry(labels).or_default() += value);
+    sums
 }
 
 /// Keeps the end, which is what tells long class names and paths apart.

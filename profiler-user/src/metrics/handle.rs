@@ -4,15 +4,24 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::exposition::{self, DaemonCost};
-use super::state::MetricsState;
-use crate::model::Event;
+use super::state::{MetricsState, OTLP_STAGE};
+use crate::model::{Event, Jvm};
 use crate::process::own_resident_bytes;
 
 /// A handle that is cheap to clone.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Metrics(Arc<Mutex<MetricsState>>);
 
 impl Metrics {
+    /// `labelled_sites` is how many of each JVM's sites and bottlenecks get series of their own.
+    pub fn new(labelled_sites: usize) -> Self {
+        let state = MetricsState {
+            labelled_sites,
+            ..MetricsState::default()
+        };
+        Self(Arc::new(state.into()))
+    }
+
     /// Takes every event that the engine publishes. It never waits for a scrape.
     pub fn observe(&self, event: &Event) {
         // The windows count these holds, and a storm sends too many to take the lock for each.
@@ -33,8 +42,17 @@ impl Metrics {
         }
     }
 
-    pub fn set_refused(&self, count: usize) {
-        self.lock().refused = Some(count);
+    /// `jvms` are all in the daemon's scope.
+    pub fn count_unwatched(&self, jvms: &[Jvm]) {
+        let unwatched = jvms.iter().filter(|jvm| jvm.refusal.is_some());
+        let filtered = unwatched.clone().filter(|jvm| jvm.is_filtered).count();
+        let mut state = self.lock();
+        state.refused = Some(unwatched.count() - filtered);
+        state.filtered = Some(filtered);
+    }
+
+    pub fn count_otlp_loss(&self, count: u64) {
+        *self.lock().lost.entry(OTLP_STAGE).or_default() += count;
     }
 
     /// The answer to a scrape. It may take some milliseconds.

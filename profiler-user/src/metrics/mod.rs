@@ -3,6 +3,7 @@
 mod exposition;
 mod handle;
 mod server;
+mod sites;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,4 @@
-//! Answers `GET /metrics`, within limits that keep a client from costing the daemon much.
+//! Answers `GET /metrics` and `GET /healthz`, within limits that keep a client from costing the daemon much.
 
 use std::convert::Infallible;
 use std::io;
@@ -27,6 +27,12 @@ const REQUEST_BYTES: usize = 16 << 10;
 /// After each scrape, so that a flood of them takes only a part of one CPU.
 const REST: Duration = Duration::from_millis(50);
 
+/// The engine's count of rounds rises at least twice a second, so this leaves room for a throttled CPU.
+const HEALTH_TIME: Duration = Duration::from_secs(3);
+
+/// Reads a number that rises for as long as the engine works.
+pub type EngineRounds = Arc<dyn Fn() -> u64 + Send + Sync>;
+
 pub struct Listener {
     socket: TcpListener,
     pub address: SocketAddr,
@@ -45,7 +51,7 @@ impl Listener {
     }
 
     /// Serves until it is dropped.
-    pub async fn serve(self, metrics: Metrics) {
+    pub async fn serve(self, metrics: Metrics, rounds: EngineRounds) {
         let metrics = Arc::new(Mutex::new(metrics));
         let mut connections = JoinSet::new();
         loop {
@@ -53,9 +59,11 @@ impl Listener {
                 connections.join_next().await;
             }
             match self.socket.accept().await {
-                Ok((stream, _)) => {
-                    drop(connections.spawn(serve_connection(stream, metrics.clone())))
-                }
+                Ok((stream, _)) => drop(connections.spawn(serve_connection(
+                    stream,
+                    metrics.clone(),
+                    rounds.clone(),
+                ))),
                 // Descriptors may have run out, which trying again at once does not mend.
                 Err(error) => {
                     tracing::warn!("cannot accept a scrape: {error}");
@@ -66,8 +74,10 @@ impl Listener {
     }
 }
 
-async fn serve_connection(stream: TcpStream, metrics: Arc<Mutex<Metrics>>) {
-    let service = service_fn(|request: Request<_>| answer(request.map(drop), metrics.clone()));
+async fn serve_connection(stream: TcpStream, metrics: Arc<Mutex<Metrics>>, rounds: EngineRounds) {
+    let service = service_fn(|request: Request<_>| {
+        answer(request.map(drop), metrics.clone(), rounds.clone())
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(REQUEST_TIME)
@@ -83,8 +93,11 @@ async fn serve_connection(stream: TcpStream, metrics: Arc<Mutex<Metrics>>) {
 async fn answer(
     request: Request<()>,
     metrics: Arc<Mutex<Metrics>>,
+    rounds: EngineRounds,
 ) -> Result<Response<String>, Infallible> {
-    let (status, body) = if request.uri().path() != "/metrics" {
+    let (status, body) = if request.uri().path() == "/healthz" {
+        health(rounds).await
+    } else if request.uri().path() != "/metrics" {
         (StatusCode::NOT_FOUND, "try /metrics\n".into())
     } else if !matches!(*request.method(), Method::GET | Method::HEAD) {
         (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".into())
@@ -107,4 +120,20 @@ async fn answer(
     headers.insert(CONTENT_TYPE, HeaderValue::from_static(TEXT_FORMAT));
     headers.insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
     Ok(response)
+}
+
+async fn health(rounds: EngineRounds) -> (StatusCode, String) {
+    let before = rounds();
+    let rises = async {
+        while rounds() == before {
+            sleep(REST).await;
+        }
+    };
+    match timeout(HEALTH_TIME, rises).await {
+        Ok(()) => (StatusCode::OK, "ok\n".into()),
+        Err(_) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the probes' records are not being read\n".into(),
+        ),
+    }
 }

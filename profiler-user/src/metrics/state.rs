@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::sites::SiteSeries;
 use crate::analysis::{JvmState, JvmTable, RecentLimits};
 use crate::model::{ContainsStacks, Event, Queue, Stack, Stalls, Verdict};
 
@@ -15,13 +16,18 @@ const RECENT: RecentLimits = RecentLimits {
     max_windows: 512,
     stack_bytes: None,
 };
+/// The stage of the records that did not reach the OpenTelemetry collector.
+pub(super) const OTLP_STAGE: &str = "otlp";
 const COUNT_LIFETIME: Duration = Duration::from_secs(60);
 
 /// Cheap to clone, so that a scrape works on a copy.
 #[derive(Clone, Debug, Default)]
 pub(super) struct MetricsState {
     pub jvms: JvmTable<Arc<JvmMetrics>>,
+    /// JVMs that cannot be watched, and those that the filters leave out.
     pub refused: Option<usize>,
+    pub filtered: Option<usize>,
+    pub labelled_sites: usize,
     /// By the name of the stage. These counts are the daemon's, so they outlive the JVM.
     pub lost: BTreeMap<&'static str, u64>,
 }
@@ -30,6 +36,7 @@ pub(super) struct MetricsState {
 pub(super) struct JvmMetrics {
     /// Its totals are the counters.
     pub state: JvmState,
+    pub sites: SiteSeries,
     /// A count, and when it was taken.
     pub virtual_threads: Option<(u64, Instant)>,
     attached: Instant,
@@ -52,8 +59,17 @@ impl MetricsState {
     pub fn observe(&mut self, mut event: Event, now: Instant) {
         if let Event::Occupancy(window) = &mut event {
             Arc::make_mut(window).wall = Vec::new();
+            if let Some(metrics) = self
+                .jvms
+                .live_mut(window.pid)
+                .filter(|_| self.labelled_sites != 0)
+            {
+                Arc::make_mut(metrics)
+                    .sites
+                    .add(window, self.labelled_sites);
+            }
         }
-        // No metric needs a stack. Without them, a window has one site for each cause and lock class.
+        // No other metric needs a stack. Without them, a window has one site for each cause and lock class.
         event.update(&mut |_| Stack::default());
         if let Event::Lost(loss) = &event {
             *self.lost.entry(loss.stage.name()).or_default() += loss.count;
@@ -79,6 +95,7 @@ impl JvmMetrics {
     fn new(pid: u32, now: Instant) -> Self {
         Self {
             state: JvmState::new(pid).with_totals().with_recent(RECENT),
+            sites: SiteSeries::default(),
             virtual_threads: None,
             attached: now,
             last_window: now,

@@ -314,7 +314,7 @@ async fn silent_clients_are_dropped_and_the_next_is_served() {
     let listener = Listener::bind(([127, 0, 0, 1], 0).into()).await.unwrap();
     let address = listener.address;
     assert!(Listener::bind(address).await.is_err());
-    tokio::spawn(listener.serve(Metrics::default()));
+    tokio::spawn(listener.serve(Metrics::new(0), std::sync::Arc::new(|| 0)));
     let client = move || {
         let connect = |_| TcpStream::connect(address).unwrap();
         let _silent: Vec<_> = (0..CONNECTION_LIMIT).map(connect).collect();

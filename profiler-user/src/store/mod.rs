@@ -28,5 +28,6 @@ mod writer;
 pub use error::StoreError;
 pub use history::History;
 pub use history_reader::HistoryReader;
+pub use incidents::{IncidentDetector, RECENT as INCIDENT_WINDOWS};
 pub use options::{DEFAULT_STATE_DIRECTORY, StoreOptions};
 pub use replay::Replay;

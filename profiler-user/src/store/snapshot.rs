@@ -47,7 +47,7 @@ impl StoreSnapshot {
             let watch = record::decode_watch(bytes.value())?;
             let is_live = self.is_live(&watch);
             let end_ns = if is_live { u64::MAX } else { watch.end_ns };
-            if filter.covers_pid(watch.jvm.pid) && overlaps(&range, watch.start_ns, end_ns) {
+            if filter.covers_jvm(&watch.jvm) && overlaps(&range, watch.start_ns, end_ns) {
                 watches.insert(id.value(), watch);
             }
         }

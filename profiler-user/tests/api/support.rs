@@ -157,6 +157,7 @@ pub fn open(id: u64) -> Episode {
 
 pub fn closed(id: u64, milliseconds: u64) -> Episode {
     Episode {
+        trace: None,
         endpoint: None,
         id,
         pid: 1,

@@ -67,7 +67,7 @@ fn threads_asks_the_daemon() {
     assert_eq!(
         outcome.lines,
         [
-            r#"{"pid":5000000,"total":0,"at_least":false,"examined":0,"sampled":false,"tracks_all":true,"custom_scheduler":false,"groups":[]}"#
+            r#"{"pid":5000000,"total":0,"at_least":false,"examined":0,"sampled":false,"tracks_all":true,"custom_scheduler":false,"groups":[],"pod":null}"#
         ]
     );
     run(&daemon, &["threads", "5000001"]).assert_error("out of scope");

@@ -41,7 +41,7 @@ fn bad_values_say_what_is_wanted() {
         ),
         (&["watch", PID, "--format", "xml"], "text, json"),
         (&["watch", "0"], "give a process id"),
-        (&["watch", "java"], "give a process id"),
+        (&["watch", "no-such-name"], "run `pinwatch list`"),
         (&["daemon", "--pid", "4294967295"], "give a process id"),
     ] {
         let outcome = Pinwatch::start(arguments).finish();

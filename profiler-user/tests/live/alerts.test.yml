@@ -37,6 +37,8 @@ tests:
       - {series: 'pinwatch_lost_records_total{instance="losing", stage="kernel"}', values: 0+5x40}
       - {series: 'pinwatch_lost_records_total{instance="fine", stage="kernel"}', values: 0+0x36 9+0x3}
       - {series: 'pinwatch_jvms{instance="crowded", state="omitted"}', values: 3+0x40}
+      - {series: 'pinwatch_jvms{instance="unknown-jvm", state="refused"}', values: 1+0x40}
+      - {series: 'pinwatch_jvms{instance="fine", state="filtered"}', values: 5+0x40}
       - {series: 'pinwatch_verdict{instance="unread", verdict="unknown"}', values: 1+0x40}
     promql_expr_test:
       - expr: count by (alertname, instance, reason) (ALERTS{alertstate="firing"})
@@ -54,7 +56,28 @@ tests:
           - {labels: '{alertname="PinwatchBlind", instance="down", reason="down"}', value: 1}
           - {labels: '{alertname="PinwatchBlind", instance="losing", reason="losing"}', value: 1}
           - {labels: '{alertname="PinwatchBlind", instance="crowded", reason="omitted"}', value: 1}
+          - {labels: '{alertname="PinwatchBlind", instance="unknown-jvm", reason="refused"}', value: 1}
           - {labels: '{alertname="PinwatchBlind", instance="unread", reason="unknown"}', value: 1}
       - expr: count(ALERTS{severity="critical", instance="starved"})
         eval_time: 10m
         exp_samples: []
+
+  - interval: 15s
+    input_series:
+      - {series: 'pinwatch_oldest_carrier_wait_seconds{instance="node-1", pid="7", main="shop.jar", namespace="prod", pod="shop-0"}', values: 9+0x40}
+      - {series: 'pinwatch_site_held_seconds_total{instance="node-1", pid="7", frame="org.pg.Stream.read", app_frame="com.shop.Dao.load"}', values: 0+10x40}
+      - {series: 'pinwatch_site_held_seconds_total{instance="node-1", pid="7", frame="com.shop.Cache.get"}', values: 0+1x40}
+      - {series: 'pinwatch_site_held_seconds_total{instance="node-1", pid="7", frame="other"}', values: 0+12x40}
+      - {series: 'pinwatch_oldest_carrier_wait_seconds{instance="host-2", pid="8", main="till.jar"}', values: 9+0x40}
+    alert_rule_test:
+      - alertname: PinwatchCarrierWait
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: node-1, pid: "7", main: shop.jar, namespace: prod, pod: shop-0}
+            exp_annotations:
+              summary: Virtual threads of shop.jar in pod prod/shop-0 on node-1 wait 9s for a carrier, and carriers are held most in com.shop.Dao.load
+              description: Run `pinwatch check shop-0` on the host for the cause, the code and its fix.
+          - exp_labels: {severity: critical, instance: host-2, pid: "8", main: till.jar}
+            exp_annotations:
+              summary: Virtual threads of till.jar on host-2 wait 9s for a carrier
+              description: Run `pinwatch check 8` on the host for the cause, the code and its fix.

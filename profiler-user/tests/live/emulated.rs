@@ -2,6 +2,7 @@
 //! `cargo xtask test-vm` runs these in an arm64 guest.
 
 use crate::harness::cases::each;
+use crate::harness::check::diagnose;
 use crate::harness::jdk;
 use crate::harness::jvm::Launch;
 use crate::harness::score::Pin;
@@ -115,4 +116,19 @@ fn signed_frames_of_each_tier_are_those_of_stack_walker() {
 fn a_deadlock_has_its_owners_under_g1_and_zgc() {
     let launches = jdk::long_term().map(|jdk| [G1, ZGC].map(|flags| Launch::new(jdk, flags)));
     each(launches.concat(), deadlocks::check_unmounted_owner);
+}
+
+#[test]
+#[ignore = "needs root and JDKs: run cargo xtask test-vm"]
+fn a_slow_gateway_is_starved() {
+    each(jdk::long_term(), |&jdk| {
+        let diagnosis = diagnose(jdk, "slow_gateway 8");
+        diagnosis.assert_verdict("starved");
+        assert!(
+            diagnosis.held_fraction_on_a_quiet_machine() > 0.9,
+            "{diagnosis}"
+        );
+        let (_, frame) = diagnosis.first_site().cause_and_frame();
+        assert_eq!(frame, "fixture.Gateways.callSlowBackend");
+    });
 }

@@ -61,7 +61,10 @@ fn start_daemon(jvm: &Jvm, folder: &Path, address: &str) -> Process {
     let config = folder.join(format!("{}.toml", jvm.pid));
     fs::write(
         &config,
-        format!("pid = [{}]\nmetrics-listen = '{address}'", jvm.pid),
+        format!(
+            "pid = [{}]\nmetrics-listen = '{address}'\nmetrics-sites = 5",
+            jvm.pid
+        ),
     )
     .unwrap();
     let mut command = sandbox::without_daemon(*PINWATCH);

@@ -27,6 +27,12 @@ fn renamed(image: &Image, name: &str) -> Image {
     image
 }
 
+/// The names in these tests are that release's.
+fn jdk_25() -> &'static Image {
+    let is_25 = |image: &&Image| open(image).version.starts_with("25");
+    IMAGES.iter().find(is_25).unwrap()
+}
+
 fn open(image: &Image) -> Vm {
     Vm::open(Remote(Rc::new(image.clone())), image.libjvm).unwrap()
 }
@@ -49,7 +55,7 @@ fn no_recorded_release_lacks_a_name() {
 
 #[test]
 fn a_renamed_field_is_reported_with_what_is_lost() {
-    let image = IMAGES.last().unwrap();
+    let image = jdk_25();
     for (name, feature) in [
         ("java.lang.Thread.eetop", JdkFeature::Mounting),
         (
@@ -86,7 +92,7 @@ fn a_renamed_field_is_reported_with_what_is_lost() {
 
 #[test]
 fn a_renamed_class_is_reported_only_if_it_must_have_been_loaded() {
-    let image = IMAGES.last().unwrap();
+    let image = jdk_25();
     for (class, feature) in [
         ("jdk.internal.misc.CarrierThread", JdkFeature::Scheduler),
         ("jdk.internal.vm.ThreadContainers", JdkFeature::Census),
@@ -147,7 +153,7 @@ impl Memory for Flaky {
 
 #[test]
 fn a_failed_read_is_no_missing_name_and_later_polls_read_little() {
-    let image = renamed(IMAGES.last().unwrap(), "masterPoller");
+    let image = renamed(jdk_25(), "masterPoller");
     for period in [1, 7, 101, 997, 3001] {
         let memory = Rc::new(Flaky {
             image: image.clone(),

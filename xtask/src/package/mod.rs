@@ -1,6 +1,9 @@
 //! `cargo xtask package`: for each architecture, a .deb and a tarball of the same files, around a static binary.
+//! One container image has all the binaries, and a Helm chart runs it.
 
 mod deb;
+pub mod image;
+mod kubernetes;
 mod tree;
 
 use std::fs;
@@ -9,6 +12,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use self::image::ImageRoot;
 use crate::arch::{self, Arch};
 use crate::command::{Run, say};
 use crate::tools::cross;
@@ -28,6 +32,11 @@ pub struct PackageOptions {
 }
 
 impl PackageOptions {
+    pub fn only(self, arch: &'static Arch) -> Self {
+        let arch = Some(arch);
+        Self { arch, ..self }
+    }
+
     pub fn architectures(self) -> impl Iterator<Item = &'static Arch> {
         let is_wanted = move |arch: &&Arch| self.arch.is_none_or(|only| only == *arch);
         arch::ALL.into_iter().filter(is_wanted)
@@ -35,29 +44,47 @@ impl PackageOptions {
 }
 
 pub struct Packages {
-    pub deb: PathBuf,
-    pub tarball: PathBuf,
+    /// One of each for each architecture.
+    pub debs: Vec<PathBuf>,
+    pub tarballs: Vec<PathBuf>,
+    pub image: PathBuf,
+    pub chart: PathBuf,
 }
 
 pub fn run(options: PackageOptions) -> Result<()> {
-    for arch in options.architectures() {
-        let packages = build(options, arch)?;
-        deb::check(&packages.deb)?;
-        println!("{}\n{}", packages.deb.display(), packages.tarball.display());
+    let Packages {
+        debs,
+        tarballs,
+        image,
+        chart,
+    } = build(options)?;
+    debs.iter().try_for_each(|deb| deb::check(deb))?;
+    for path in [debs, tarballs, vec![image, chart]].concat() {
+        println!("{}", path.display());
     }
     Ok(())
 }
 
-pub fn build(options: PackageOptions, arch: &Arch) -> Result<Packages> {
+pub fn build(options: PackageOptions) -> Result<Packages> {
     let staging = tempfile::tempdir()?;
-    let root = staging.path().join("root");
-    tree::create(&root, &build_static(options, arch)?)?;
-
-    say("Packing");
+    let (mut debs, mut tarballs, mut image_roots) = (Vec::new(), Vec::new(), Vec::new());
     fs::create_dir_all(OUTPUT)?;
+    for arch in options.architectures() {
+        let root = staging.path().join(arch.debian_name);
+        tree::create(&root, &build_static(options, arch)?)?;
+
+        say("Packing");
+        let folder = root.with_extension("image");
+        kubernetes::fill_image_root(&root, &folder)?;
+        image_roots.push(ImageRoot { arch, folder });
+        tarballs.push(pack_tarball(&root.join("usr"), arch)?);
+        debs.push(deb::pack(&root, arch)?);
+    }
     Ok(Packages {
-        tarball: pack_tarball(&root.join("usr"), arch)?,
-        deb: deb::pack(&root, arch)?,
+        debs,
+        tarballs,
+        image: kubernetes::pack_image(&image_roots)?,
+        chart: kubernetes::pack_chart()?,
     })
 }
 

@@ -46,6 +46,8 @@ impl Guest {
             .args([share, disk.path()])
             .arg("2G")
             .read()?;
+        // `debugfs` copies a folder out only where none exists yet.
+        std::fs::remove_dir_all(share.join("out"))?;
 
         say(format!(
             "Booting the guest, whose console goes to {console_log}"

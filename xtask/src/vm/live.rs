@@ -37,7 +37,7 @@ const KERNEL_TESTS: [&str; 13] = [
 ];
 
 /// No other run has an arm64 JVM, so these add what depends on the processor, on one kernel.
-const ARM64_TESTS: [&str; 8] = [
+const ARM64_TESTS: [&str; 7] = [
     EMULATED_PREFIX,
     "call_targets::",
     "halts::a_jvm_that_was_halted",
@@ -45,7 +45,6 @@ const ARM64_TESTS: [&str; 8] = [
     "native_calls::the_library",
     "saturation::a_native_call",
     "saturation::a_yield_loop",
-    "verdicts::the_gateway",
 ];
 const ARM64_KERNEL: &str = "6.12";
 

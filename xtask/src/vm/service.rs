@@ -23,13 +23,13 @@ const JDK: &str = "21";
 
 pub fn run(machine: &'static Machine, options: package::PackageOptions) -> Result<()> {
     let guest = Guest::ensure(machine, KERNEL)?;
-    let packages = package::build(options, machine.arch)?;
+    let mut packages = package::build(options.only(machine.arch))?;
 
     let share = tempfile::tempdir()?;
     let files = [
         (PathBuf::from("xtask/vm/service-test.sh"), "test.sh"),
-        (packages.deb, "pinwatch.deb"),
-        (packages.tarball, "pinwatch.tar.gz"),
+        (packages.debs.remove(0), "pinwatch.deb"),
+        (packages.tarballs.remove(0), "pinwatch.tar.gz"),
         (ensure_grpcurl(machine.arch)?, "grpcurl"),
         (PathBuf::from(X86_64_RECORDING), "x86-64.pinwatch"),
     ];

@@ -84,6 +84,7 @@ pub fn waiter(id: u64, kind: Option<ResourceKind>, dependencies: &[Dependency]) 
     };
     Waiter {
         info: ThreadInfo {
+            trace: None,
             thread: JavaThread {
                 id,
                 name: Some(String::new()),

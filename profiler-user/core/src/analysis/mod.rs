@@ -34,6 +34,7 @@ pub use jvm_state::JvmState;
 pub use jvm_table::{JvmObserver, JvmTable};
 pub use long_run::LongRunSummary;
 pub use recent_windows::RecentLimits;
+pub use site_key::stable_name;
 pub use stack_table::StackTable;
 pub use stalls::{CrowdFollower, WaitPlace, suspicious_waits, untimed_cycle_members, wall_totals};
 pub use tally::Tally;

@@ -1,12 +1,13 @@
 use serde::{Serialize, Serializer};
 
 use super::json::object;
-use super::{Stack, ThreadState, VirtualThread, stack_json};
+use super::{Pod, Stack, ThreadState, VirtualThread, stack_json};
 
 /// All of a JVM's virtual threads, mounted or not, grouped by where they wait.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Census {
     pub pid: u32,
+    pub pod: Option<Pod>,
     pub total: u64,
     /// Some threads could not be counted, so there are more than `total`.
     pub at_least: bool,
@@ -32,6 +33,7 @@ impl Serialize for Census {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self {
             pid,
+            pod,
             total,
             at_least,
             examined,
@@ -40,7 +42,7 @@ impl Serialize for Census {
             groups,
         } = self;
         let sampled = self.is_sampled();
-        object!(serializer; pid, total, at_least, examined, sampled, tracks_all, custom_scheduler, groups)
+        object!(serializer; pid, total, at_least, examined, sampled, tracks_all, custom_scheduler, groups, pod)
     }
 }
 

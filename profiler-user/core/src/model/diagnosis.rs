@@ -119,6 +119,7 @@ impl Serialize for Diagnosis {
             queued = self.queued(),
             lost, uncaptured, jdk24_fraction, pool, time, halt, deadlock, sites, cpu_sites,
             bottlenecks, threads = census, carrier_wait, host = jvm.host, container_id = jvm.container_id,
+            pod = jvm.pod,
         )
     }
 }

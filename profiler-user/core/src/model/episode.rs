@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde::{Serialize, Serializer};
 
 use super::json::{self, named, object};
-use super::{Endpoint, JavaThread, Link, Resource, Stack, ThreadInfo, stack_json};
+use super::{Endpoint, JavaThread, Link, Resource, Stack, ThreadInfo, Trace, stack_json};
 
 /// One blocking operation during which a mounted virtual thread held its carrier.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -51,6 +51,9 @@ pub struct Episode {
     pub native_call: Option<NativeCall>,
     /// The socket, pipe or file that it waited for, also in the JDK's poller or in a page fault.
     pub endpoint: Option<Endpoint>,
+    /// Known only if the hold lasted until an inspection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
     #[serde(flatten, serialize_with = "stack_json::with_gap")]
     pub stack: Stack,
 }

@@ -3,8 +3,8 @@ use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 
-use super::json::{self, named, object};
-use super::{Deadlock, Episode, MonitorPinning, Occupancy, Sampled};
+use super::json::{self, named};
+use super::{Deadlock, Episode, MonitorPinning, Occupancy, Pod, Sampled};
 
 /// One item of the stream that the engine publishes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -45,16 +45,24 @@ impl Event {
 
 /// `watch` prints fewer of a JVM's fields than `list` does.
 fn attached<S: Serializer>(jvm: &Jvm, serializer: S) -> Result<S::Ok, S::Error> {
-    let Jvm {
-        pid,
-        java_version,
-        main,
-        ..
-    } = jvm;
-    match &jvm.limitation {
-        Some(limitation) => object!(serializer; pid, java_version, main, limitation),
-        None => object!(serializer; pid, java_version, main),
+    #[derive(Serialize)]
+    struct Attached<'a> {
+        pid: u32,
+        java_version: &'a Option<String>,
+        main: &'a Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        limitation: &'a Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pod: &'a Option<Pod>,
     }
+    Attached {
+        pid: jvm.pid,
+        java_version: &jvm.java_version,
+        main: &jvm.main,
+        limitation: &jvm.limitation,
+        pod: &jvm.pod,
+    }
+    .serialize(serializer)
 }
 
 /// A process that maps a Java virtual machine.
@@ -64,7 +72,7 @@ pub struct Jvm {
     pub java_version: Option<String>,
     /// The main class or jar, and never more of the command line.
     pub main: Option<String>,
-    /// The effective user's name on the host, or else its number.
+    /// The effective user's name in the JVM's own `/etc/passwd`, or else its number.
     pub user: Option<String>,
     /// The systemd service or scope.
     pub unit: Option<String>,
@@ -81,6 +89,11 @@ pub struct Jvm {
     pub limitation: Option<String>,
     /// The name of the machine on which pinwatch watched it.
     pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<Pod>,
+    /// It is refused because the daemon's filters leave it out.
+    #[serde(skip)]
+    pub is_filtered: bool,
     /// It runs with `-XX:LockingMode=1`, or on a release where that is the default.
     #[serde(skip)]
     pub legacy_locking: bool,

@@ -15,6 +15,8 @@ pub struct HistoryFilter {
     pub until: Option<SystemTime>,
     /// Empty means every JVM.
     pub pids: Vec<u32>,
+    /// Only the JVMs that had this [name](Jvm::has_name). Empty means every JVM.
+    pub jvm: String,
     /// Empty means every cause.
     pub causes: Vec<Cause>,
     pub min_duration: Duration,
@@ -23,8 +25,9 @@ pub struct HistoryFilter {
 }
 
 impl HistoryFilter {
-    pub fn covers_pid(&self, pid: u32) -> bool {
-        self.pids.is_empty() || self.pids.contains(&pid)
+    pub fn covers_jvm(&self, jvm: &Jvm) -> bool {
+        (self.pids.is_empty() || self.pids.contains(&jvm.pid))
+            && (self.jvm.is_empty() || jvm.has_name(&self.jvm))
     }
 
     pub fn covers_site(&self, cause: Cause, stack: &Stack) -> bool {
@@ -125,6 +128,7 @@ impl Serialize for StoredIncident {
             end_time = self.ending.map(|_| text(self.end_time())),
             duration_ns = self.duration_ns,
             summary = self.summary,
+            pod = self.jvm.pod,
         )
     }
 }

@@ -20,9 +20,11 @@ mod held_site;
 mod history;
 mod hold;
 mod json;
+mod jvm_name;
 mod library;
 mod monitors;
 mod occupancy;
+mod pod;
 mod recorded;
 mod remedy;
 #[cfg(any(test, feature = "samples"))]
@@ -35,6 +37,7 @@ mod stack_budget;
 mod stack_json;
 mod stalls;
 mod thread_dump;
+mod trace;
 mod verdict;
 mod wait_chain;
 mod waits;
@@ -70,6 +73,7 @@ pub use occupancy::{
     CarrierOccupancy, CarrierState, CarrierTime, CpuActivity, CpuTotal, Occupancy, Pool, Queue,
     Sampled, Throttling,
 };
+pub use pod::Pod;
 pub use recorded::Recorded;
 pub use remedy::{MonitorCode, Remedy};
 pub use share::{first_share, ratio, share};
@@ -81,6 +85,7 @@ pub use stalls::{Bottleneck, BottleneckKind, Holder, Stalls, ThreadGrowth, WallT
 pub use thread_dump::{
     BlockedChild, DumpLimits, DumpedThread, Executor, ThreadDump, is_bin_in_sample, is_in_sample,
 };
+pub use trace::Trace;
 pub use verdict::{Reason, Verdict};
 pub use wait_chain::{
     Deadlock, DeadlockKind, Dependency, JavaThread, Link, Resource, ResourceKind, ThreadInfo,

@@ -49,6 +49,7 @@ pub fn stack(frames: impl Into<Vec<Frame>>) -> Stack {
 /// A closed episode of 50.1 ms of which nothing optional is known.
 pub fn bare_episode() -> Episode {
     Episode {
+        trace: None,
         id: 17,
         pid: 4711,
         ending: Some(Ending::Finished),
@@ -264,6 +265,7 @@ pub fn window_of(line: u32, sites: &[(&str, u64)]) -> Occupancy {
 
 pub fn census() -> Census {
     Census {
+        pod: None,
         at_least: false,
         custom_scheduler: false,
         pid: 4711,
@@ -296,6 +298,7 @@ pub fn app_frame(class: &str, method: &str, line: u32) -> Frame {
 pub fn bottleneck() -> Bottleneck {
     let holder = Holder {
         info: ThreadInfo {
+            trace: None,
             thread: JavaThread {
                 id: 31,
                 name: Some("request-5".into()),
@@ -370,6 +373,7 @@ fn lock() -> Resource {
 
 fn owner() -> ThreadInfo {
     ThreadInfo {
+        trace: None,
         thread: JavaThread {
             id: 21,
             name: Some("loader".into()),
@@ -383,6 +387,7 @@ fn owner() -> ThreadInfo {
 
 fn waiter() -> ThreadInfo {
     ThreadInfo {
+        trace: None,
         thread: JavaThread {
             id: 28,
             name: Some(String::new()),

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 use serde::{Serialize, Serializer};
 
 use super::json::{self, named};
-use super::{Frame, Stack, stack_json};
+use super::{Frame, Stack, Trace, stack_json};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct JavaThread {
@@ -23,6 +23,8 @@ pub struct ThreadInfo {
     pub state: Option<ThreadState>,
     /// Whether a virtual thread is on a carrier. `None` for a platform thread.
     pub mounted: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
     #[serde(flatten, serialize_with = "stack_json::with_completeness")]
     pub stack: Option<Stack>,
 }

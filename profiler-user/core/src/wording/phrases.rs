@@ -16,18 +16,29 @@ pub fn jvm(jvm: &Jvm) -> String {
         text += &format!("  Java {version}");
     }
     text.extend(jvm.main.iter().map(|main| format!("  {main}")));
+    text.extend(
+        jvm.pod
+            .iter()
+            .map(|pod| format!("  pod {}", pod.full_name())),
+    );
     text
 }
 
 /// Such as `host web-3  container 4f2a9c1e07b3`, with whichever are known.
 pub fn location(jvm: &Jvm) -> Vec<String> {
     let host = jvm.host.iter().map(|host| format!("host {host}"));
-    host.chain(
-        jvm.container_id
-            .iter()
-            .map(|id| format!("container {id:.12}")),
-    )
-    .collect()
+    host.chain(container(jvm)).collect()
+}
+
+/// Such as `container app (4f2a9c1e07b3) of shop`. The id is cut as `docker ps` cuts it.
+pub fn container(jvm: &Jvm) -> Option<String> {
+    let id = jvm.container_id.as_ref()?;
+    let Some(pod) = &jvm.pod else {
+        return Some(format!("container {id:.12}"));
+    };
+    let mut text = format!("container {} ({id:.12})", pod.container);
+    text.extend(pod.workload.iter().map(|name| format!(" of {name}")));
+    Some(text)
 }
 
 /// What goes before a census's total.
@@ -43,6 +54,11 @@ pub fn info(subject: &ThreadInfo) -> String {
     let mounting = |mounted| if mounted { "mounted" } else { "unmounted" };
     facts.extend(subject.mounted.map(mounting));
     facts.extend(subject.state.map(state));
+    let trace = subject
+        .trace
+        .as_ref()
+        .map(|it| format!("trace {}", it.trace_id));
+    facts.extend(trace.as_deref());
     format!("{name} ({})", facts.join(", "))
 }
 

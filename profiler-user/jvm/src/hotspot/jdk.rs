@@ -22,6 +22,7 @@ pub enum JdkFeature {
     AppFrames,
     Executors,
     Endpoints,
+    Traces,
 }
 
 impl JdkFeature {
@@ -42,6 +43,7 @@ impl JdkFeature {
             Self::AppFrames => "it cannot tell the application's frames from libraries'",
             Self::Executors => "it may miss threads that wait for a busy executor",
             Self::Endpoints => "it may not name the socket that a virtual thread waits for",
+            Self::Traces => "it shows no OpenTelemetry trace ids",
         }
     }
 }
@@ -322,6 +324,11 @@ fields! {
         POLLER_MAP: [POLLER] "map";
         MAP_NODE_VALUE: [MAP_NODE] "val";
         INTEGER_VALUE: ["java.lang.Integer"] "value";
+    }
+    Traces {
+        THREAD_LOCALS: [THREAD] "threadLocals";
+        THREAD_LOCAL_TABLE: ["java.lang.ThreadLocal$ThreadLocalMap"] "table";
+        THREAD_LOCAL_VALUE: ["java.lang.ThreadLocal$ThreadLocalMap$Entry"] "value";
     }
     JdkFrames {
         CLASS_MODULE: ["java.lang.Class"] "module";

@@ -197,6 +197,32 @@ impl<'a> Objects<'a> {
         )
     }
 
+    /// A `String` of at most `limit` characters, all of them in Latin-1.
+    pub fn latin1(self, string: u64, limit: u64) -> Option<String> {
+        let layout = &self.vm.layout;
+        (self.heap().class(string)? == layout.java.string_class).then_some(())?;
+        let array = self.object_at(string, layout.java.string_value)?;
+        let length = self.length(array)?.into();
+        // Without compact strings every string is UTF-16.
+        let width = 1 + usize::from(self.memory.byte(string, layout.java.string_coder)? != 0);
+        let bytes = self.memory.vector(
+            at(array, layout.heap.byte_array_data),
+            length,
+            limit * width as u64,
+        )?;
+        let character = |unit: &[u8]| {
+            unit[1..]
+                .iter()
+                .all(|&high| high == 0)
+                .then(|| unit[0].into())
+        };
+        bytes
+            .chunks_exact(width)
+            .map(character)
+            .collect::<Option<Vec<char>>>()
+            .map(String::from_iter)
+    }
+
     pub fn thread_id(self, thread: u64) -> Option<u64> {
         let java = &self.vm.layout.java;
         self.view()

@@ -133,6 +133,7 @@ impl Vm {
             degradation: None,
             unchecked_names: RefCell::default(),
             initializing: InitializingClasses::default(),
+            context_storages: Default::default(),
             socket_peers: RefCell::default(),
             missing_names: RefCell::default(),
             version: version.into(),

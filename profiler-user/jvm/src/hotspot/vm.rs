@@ -17,6 +17,7 @@ use super::initializing_classes::InitializingClasses;
 use super::jdk::{MissingJavaName, NameRequirement};
 use super::layout::thread::HaltLayout;
 use super::layout::vm_structs::Missing;
+use super::threads::trace::ContextStorages;
 use crate::model::MonitorPinning;
 use crate::process::{ReadBudget, Remote};
 
@@ -38,6 +39,7 @@ pub struct Vm {
     pub(super) unchecked_names: RefCell<Vec<NameRequirement>>,
     pub(super) missing_names: RefCell<Vec<MissingJavaName>>,
     pub(super) initializing: InitializingClasses,
+    pub(super) context_storages: ContextStorages,
     /// By inode, for the sockets that have been looked up.
     pub(super) socket_peers: RefCell<HashMap<u64, Option<SocketAddr>>>,
     /// `-XX:LockingMode=1`.

@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use procfs::process::MountInfo;
 
+use super::roots::read_below;
+use super::{Process, proc_files};
 use crate::model::Throttling;
 
 const CONTAINER_ID_LENGTH: usize = 64;
@@ -20,29 +22,89 @@ pub(super) fn hierarchies(text: &str) -> impl Iterator<Item = (&str, &str)> {
         .filter_map(|line| line.split_once(':')?.1.split_once(':'))
 }
 
-static MOUNTS: LazyLock<Vec<MountInfo>> = LazyLock::new(|| {
-    let mounts = procfs::process::Process::myself().and_then(|process| process.mountinfo());
-    mounts
-        .into_iter()
-        .flatten()
-        .filter(|mount| mount.fs_type.starts_with("cgroup"))
-        .collect()
+static OWN_MOUNTS: LazyLock<Vec<MountInfo>> = LazyLock::new(|| {
+    procfs::process::Process::myself()
+        .map(|it| mounts_of(&it))
+        .unwrap_or_default()
 });
 
-/// A process's group in one mounted hierarchy.
-pub(super) struct CgroupFolder {
-    pub is_version_2: bool,
-    pub is_root: bool,
-    pub path: PathBuf,
-    mount_point: &'static Path,
+fn mounts_of(process: &procfs::process::Process) -> Vec<MountInfo> {
+    let mounts = process.mountinfo().into_iter().flatten();
+    mounts
+        .filter(|mount| mount.fs_type.starts_with("cgroup"))
+        .collect()
 }
 
-/// The groups that may have this controller. `text` is that of `/proc/PID/cgroup`.
-pub(super) fn folders<'a>(
-    text: &'a str,
-    controller: &'a str,
-) -> impl Iterator<Item = CgroupFolder> + 'a {
-    MOUNTS.iter().filter_map(move |mount| {
+/// A process's group in one mounted hierarchy.
+pub(super) struct CgroupFolder<'a> {
+    pub is_version_2: bool,
+    pub is_root: bool,
+    /// The process's root folder, if the mount is in its namespace and not in pinwatch's.
+    root: Option<PathBuf>,
+    path: PathBuf,
+    mount_point: &'a Path,
+}
+
+impl CgroupFolder<'_> {
+    pub fn read(&self, name: &str) -> Option<String> {
+        self.read_in(&self.path, name)
+    }
+
+    fn read_in(&self, group: &Path, name: &str) -> Option<String> {
+        match &self.root {
+            Some(root) => read_below(root, &group.join(name)),
+            None => fs::read_to_string(group.join(name)).ok(),
+        }
+    }
+}
+
+impl Process {
+    /// Its groups that may have this controller. In a container, pinwatch has only its own group
+    /// mounted. Another container's is then reached through that container's mount.
+    pub(super) fn cgroup_folders(&self, controller: &str) -> Vec<CgroupFolder<'_>> {
+        let Ok(text) = self.open_shared("cgroup").map(proc_files::text) else {
+            return Vec::new();
+        };
+        let own = folders(&text, controller, &OWN_MOUNTS, None);
+        if own.iter().any(|folder| !folder.is_root) {
+            return own;
+        }
+        let mounts = || self.cgroup_mounts.get_or_init(|| mounts_of(&self.folder));
+        match Cgroup::parse(&text)
+            .as_ref()
+            .and_then(Cgroup::container_id)
+            .and_then(|_| self.root())
+        {
+            Some(root) => folders(&text, controller, mounts(), Some(root)),
+            None => own,
+        }
+    }
+
+    /// The totals of the group or ancestor that has been throttled most. `None` if none has a CPU quota.
+    pub fn throttling(&self) -> Option<Throttling> {
+        let of_folder = |folder: CgroupFolder<'_>| {
+            let groups = folder.path.ancestors();
+            let groups = groups.take_while(|group| group.starts_with(folder.mount_point));
+            Vec::from_iter(
+                groups.filter_map(|group| parse_throttling(&folder.read_in(group, "cpu.stat")?)),
+            )
+        };
+        let folders = self.cgroup_folders("cpu").into_iter();
+        folders
+            .flat_map(of_folder)
+            .max_by_key(|it| it.throttled_periods)
+    }
+}
+
+/// `text` is that of `/proc/PID/cgroup`. Linux gives its paths and the mounts' roots alike, from the
+/// reader's cgroup namespace.
+fn folders<'a>(
+    text: &str,
+    controller: &str,
+    mounts: &'a [MountInfo],
+    root: Option<PathBuf>,
+) -> Vec<CgroupFolder<'a>> {
+    let folder = |mount: &'a MountInfo| {
         let is_version_2 = mount.fs_type == "cgroup2";
         (is_version_2 || mount.super_options.contains_key(controller)).then_some(())?;
         let wanted = if is_version_2 { "" } else { controller };
@@ -56,26 +118,12 @@ pub(super) fn folders<'a>(
         Some(CgroupFolder {
             is_version_2,
             is_root: path == "/",
+            root: root.clone(),
             path: mount.mount_point.join(below),
             mount_point: &mount.mount_point,
         })
-    })
-}
-
-/// The totals of the group or ancestor that has been throttled most. `None` if none has a quota.
-pub(super) fn throttling(text: &str) -> Option<Throttling> {
-    let of_folder = |folder: CgroupFolder| {
-        let groups = folder
-            .path
-            .ancestors()
-            .take_while(|group| group.starts_with(folder.mount_point));
-        Vec::from_iter(groups.filter_map(|group| {
-            parse_throttling(&fs::read_to_string(group.join("cpu.stat")).ok()?)
-        }))
     };
-    folders(text, "cpu")
-        .flat_map(of_folder)
-        .max_by_key(|it| it.throttled_periods)
+    mounts.iter().filter_map(folder).collect()
 }
 
 /// Both versions have these two lines (`cpu_cfs_stat_show` and `cpu_extra_stat_show` in kernel/sched/core.c).

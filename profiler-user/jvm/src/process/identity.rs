@@ -1,8 +1,10 @@
 //! Who runs a process, where, and since when.
 
+use std::fs;
 use std::io::Read;
 use std::time::{Duration, SystemTime};
 
+use super::users::{host_user_name, user_name_below};
 use super::{Cgroup, Process, proc_files};
 
 /// Linux allows more, but what is cut off only makes a label unknown.
@@ -13,6 +15,18 @@ impl Process {
     pub fn uid(&self) -> Option<u32> {
         let status = self.folder.open_relative("status").ok()?;
         proc_files::status_numbers(status, "Uid:").get(1).copied()
+    }
+
+    /// The name of [`Self::uid`]. A container has names of its own, unless it has other numbers too.
+    pub fn user_name(&self, uid: u32) -> Option<String> {
+        let user_namespace = |folder: &str| fs::read_link(format!("{folder}/ns/user")).ok();
+        match self.root() {
+            Some(root) if user_namespace(&self.live_folder()?) == user_namespace("/proc/self") => {
+                user_name_below(&root, uid)
+            }
+            None if self.cgroup().is_some_and(|it| it.container_id().is_some()) => None,
+            _ => host_user_name(uid),
+        }
     }
 
     pub fn cgroup(&self) -> Option<Cgroup> {

@@ -10,7 +10,9 @@ mod mapped_files;
 mod maps;
 mod memory;
 mod native;
+mod pods;
 mod proc_files;
+mod roots;
 mod snapshot;
 mod sockets;
 mod tasks;
@@ -20,10 +22,13 @@ mod users;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use procfs::ProcError;
+use procfs::process::MountInfo;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 pub use cgroup::Cgroup;
@@ -34,9 +39,10 @@ pub use mapped_files::MappedFiles;
 pub use maps::Runtime;
 pub use memory::{Memory, ReadBudget, Remote, Unreadable};
 pub use native::{NativeCode, NativeExit, NativeFunction};
+pub use pods::{has_kubelet, pod_of};
 use proc_files::{numbered_entries, status_numbers};
 pub use snapshot::{MemorySnapshot, Region, SnapshotWriter};
-pub use users::{UnixUser, group_id, group_name, user_name};
+pub use users::{UnixUser, group_id, group_name, host_user_name};
 
 /// A process. Its `/proc` folder stays open, so nothing here can drift to a reused PID.
 pub struct Process {
@@ -46,6 +52,8 @@ pub struct Process {
     /// The number of threads when it was opened.
     pub threads: u32,
     folder: procfs::process::Process,
+    /// The cgroup file systems in its own mount namespace, once they have been needed.
+    cgroup_mounts: OnceLock<Vec<MountInfo>>,
 }
 
 /// Why a process cannot be read.
@@ -85,6 +93,7 @@ impl Process {
             start_ticks: status.starttime,
             threads: status.num_threads as u32,
             folder,
+            cgroup_mounts: OnceLock::new(),
         })
     }
 
@@ -141,6 +150,11 @@ impl Process {
     /// list these folders, but has them.
     fn live_folder(&self) -> Option<String> {
         Some(format!("/proc/{}", self.live_tid().ok()?))
+    }
+
+    /// Its root folder, if pinwatch may enter that.
+    fn root(&self) -> Option<PathBuf> {
+        Some(PathBuf::from(self.live_folder()?).join("root")).filter(|root| root.is_dir())
     }
 
     /// The main thread, or if that has ended the oldest of the others.

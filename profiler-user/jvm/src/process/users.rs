@@ -2,6 +2,9 @@
 //! modules and a directory server must not hold up an attach.
 
 use std::fs;
+use std::path::Path;
+
+use super::roots::{host_root, read_below};
 
 pub struct UnixUser {
     pub name: String,
@@ -27,8 +30,13 @@ impl UnixUser {
     }
 }
 
-pub fn user_name(uid: u32) -> Option<String> {
-    name_in(&read("/etc/passwd")?, uid)
+/// The name on the host, also when pinwatch runs in a container.
+pub fn host_user_name(uid: u32) -> Option<String> {
+    user_name_below(&host_root(), uid)
+}
+
+pub(super) fn user_name_below(root: &Path, uid: u32) -> Option<String> {
+    name_in(&read_below(root, "/etc/passwd".as_ref())?, uid)
 }
 
 pub fn group_name(gid: u32) -> Option<String> {

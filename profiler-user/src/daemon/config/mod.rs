@@ -18,6 +18,7 @@ pub(crate) use values::{package, pid};
 use crate::analysis::AppPackages;
 use crate::api::{DEFAULT_SOCKET, TcpOptions};
 use crate::engine::{Filters, Patterns};
+use crate::otlp::OtlpOptions;
 use crate::store::StoreOptions;
 
 pub const DEFAULT_FILE: &str = "/etc/pinwatch/pinwatch.toml";
@@ -31,6 +32,8 @@ pub struct Config {
     pub app_packages: AppPackages,
     pub history: StoreOptions,
     pub metrics_listen: Option<SocketAddr>,
+    pub metrics_sites: usize,
+    pub otlp: Option<OtlpOptions>,
     pub tcp: Option<TcpOptions>,
     pub filters: Filters,
 }
@@ -120,11 +123,22 @@ impl Config {
                 max_age: settings.history_max_age.unwrap_or(defaults.max_age),
             },
             metrics_listen: settings.metrics_listen,
+            metrics_sites: settings.metrics_sites.unwrap_or(0),
+            otlp: settings.otlp_endpoint.map(|endpoint| OtlpOptions {
+                endpoint,
+                min_duration: settings
+                    .otlp_min_duration
+                    .unwrap_or(OtlpOptions::DEFAULT_MIN_DURATION),
+            }),
             tcp,
             filters: Filters {
                 users: patterns(settings.include_user, settings.exclude_user),
                 cgroups: patterns(settings.include_cgroup, settings.exclude_cgroup),
                 main_classes: patterns(settings.include_main, settings.exclude_main),
+                namespaces: patterns(settings.include_namespace, settings.exclude_namespace),
+                pods: patterns(settings.include_pod, settings.exclude_pod),
+                containers: patterns(settings.include_container, settings.exclude_container),
+                workloads: patterns(settings.include_workload, settings.exclude_workload),
             },
         })
     }

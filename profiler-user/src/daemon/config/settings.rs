@@ -46,6 +46,18 @@ pub struct Settings {
     #[arg(long, value_name = "ADDR", value_parser = values::address, help_heading = NETWORK)]
     #[serde(deserialize_with = "key::address")]
     pub metrics_listen: Option<SocketAddr>,
+    /// Give this many of each JVM's worst sites and bottlenecks labels of their own [default: 0]
+    #[arg(long, value_name = "N", value_parser = values::site_count, help_heading = NETWORK)]
+    #[serde(deserialize_with = "key::site_count")]
+    pub metrics_sites: Option<usize>,
+    /// Send long episodes, deadlocks and incidents to this OpenTelemetry collector, as log records
+    #[arg(long, value_name = "URL", value_parser = values::url, help_heading = NETWORK)]
+    #[serde(deserialize_with = "key::url")]
+    pub otlp_endpoint: Option<String>,
+    /// Send no shorter episode to the collector [default: 100ms]
+    #[arg(long, value_name = "D", value_parser = values::threshold, help_heading = NETWORK)]
+    #[serde(deserialize_with = "key::threshold")]
+    pub otlp_min_duration: Option<Duration>,
     /// Serve gRPC on TCP too, with mutual TLS; needs the three TLS files
     #[arg(long, value_name = "ADDR", value_parser = values::address, help_heading = NETWORK)]
     #[serde(deserialize_with = "key::address")]
@@ -87,6 +99,38 @@ pub struct Settings {
     #[arg(long, value_name = "GLOB", value_parser = values::pattern, help_heading = FILTERS)]
     #[serde(deserialize_with = "key::patterns")]
     pub exclude_main: Vec<String>,
+    /// Watch only JVMs whose Kubernetes namespace matches
+    #[arg(long, value_name = "GLOB", value_parser = values::pattern, help_heading = FILTERS)]
+    #[serde(deserialize_with = "key::patterns")]
+    pub include_namespace: Vec<String>,
+    /// Leave out JVMs whose Kubernetes namespace matches
+    #[arg(long, value_name = "GLOB", value_parser = values::pattern, help_heading = FILTERS)]
+    #[serde(deserialize_with = "key::patterns")]
+    pub exclude_namespace: Vec<String>,
+    /// Watch only JVMs whose pod matches, as POD or NAMESPACE/POD
+    #[arg(long, value_name = "GLOB", value_parser = values::pattern, help_heading = FILTERS)]
+    #[serde(deserialize_with = "key::patterns")]
+    pub include_pod: Vec<String>,
+    /// Leave out JVMs whose pod matches, as POD or NAMESPACE/POD
+    #[arg(long, value_name = "GLOB", value_parser = values::pattern, help_heading = FILTERS)]
+    #[serde(deserialize_with = "key::patterns")]
+    pub exclude_pod: Vec<String>,
+    /// Watch only JVMs whose container has a matching name in its pod
+    #[arg(long, value_name = "GLOB", value_parser = values::pattern, help_heading = FILTERS)]
+    #[serde(deserialize_with = "key::patterns")]
+    pub include_container: Vec<String>,
+    /// Leave out JVMs whose container has a matching name in its pod
+    #[arg(long, value_name = "GLOB", value_parser = values::pattern, help_heading = FILTERS)]
+    #[serde(deserialize_with = "key::patterns")]
+    pub exclude_container: Vec<String>,
+    /// Watch only JVMs whose workload matches, such as a Deployment
+    #[arg(long, value_name = "GLOB", value_parser = values::pattern, help_heading = FILTERS)]
+    #[serde(deserialize_with = "key::patterns")]
+    pub include_workload: Vec<String>,
+    /// Leave out JVMs whose workload matches, such as a Deployment
+    #[arg(long, value_name = "GLOB", value_parser = values::pattern, help_heading = FILTERS)]
+    #[serde(deserialize_with = "key::patterns")]
+    pub exclude_workload: Vec<String>,
 }
 
 impl Settings {
@@ -111,6 +155,9 @@ impl Settings {
             history_max_size: self.history_max_size.or(below.history_max_size),
             history_max_age: self.history_max_age.or(below.history_max_age),
             metrics_listen: self.metrics_listen.or(below.metrics_listen),
+            metrics_sites: self.metrics_sites.or(below.metrics_sites),
+            otlp_endpoint: self.otlp_endpoint.or(below.otlp_endpoint),
+            otlp_min_duration: self.otlp_min_duration.or(below.otlp_min_duration),
             listen: self.listen.or(below.listen),
             tls_cert: self.tls_cert.or(below.tls_cert),
             tls_key: self.tls_key.or(below.tls_key),
@@ -121,6 +168,14 @@ impl Settings {
             exclude_cgroup: list(self.exclude_cgroup, below.exclude_cgroup),
             include_main: list(self.include_main, below.include_main),
             exclude_main: list(self.exclude_main, below.exclude_main),
+            include_namespace: list(self.include_namespace, below.include_namespace),
+            exclude_namespace: list(self.exclude_namespace, below.exclude_namespace),
+            include_pod: list(self.include_pod, below.include_pod),
+            exclude_pod: list(self.exclude_pod, below.exclude_pod),
+            include_container: list(self.include_container, below.include_container),
+            exclude_container: list(self.exclude_container, below.exclude_container),
+            include_workload: list(self.include_workload, below.include_workload),
+            exclude_workload: list(self.exclude_workload, below.exclude_workload),
         }
     }
 }

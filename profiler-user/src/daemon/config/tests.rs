@@ -107,7 +107,7 @@ fn a_mistake_is_refused_with_its_line_and_the_fix() {
         ("pid =\u{a0}7", r"`pid =\u00a07`"),
         ("history-max-size = 256MB", "key = \"value\""),
         ("history-max-age = '0s'", "from 1s"),
-        ("metrics-listen = 9464", "an IP address and a port"),
+        ("metrics-listen = 10464", "an IP address and a port"),
         ("state-dir = 'history'", "starts with /"),
         ("include-user = ['']", "may not be empty"),
         ("no-jni-probes = 'yes'", "expected a boolean"),

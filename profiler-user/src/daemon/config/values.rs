@@ -1,6 +1,6 @@
 //! Values as people write them. A flag and its key go through the same function.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, SocketAddrV4};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -34,9 +34,31 @@ pub(super) fn age(text: &str) -> Parsed<Duration> {
 }
 
 /// A host name is refused, since what it resolves to can change who may connect.
+/// An IPv4 address may have brackets too, so that one template serves for both families.
 pub(super) fn address(text: &str) -> Parsed<SocketAddr> {
+    let without_brackets = || text.replace(['[', ']'], "").parse::<SocketAddrV4>();
     text.parse()
-        .map_err(|_| r#"give an IP address and a port, such as "127.0.0.1:9464" or "[::1]:9464""#)
+        .or_else(|_| without_brackets().map(SocketAddr::V4))
+        .map_err(|_| r#"give an IP address and a port, such as "127.0.0.1:10464" or "[::1]:10464""#)
+}
+
+pub(super) fn site_count(text: &str) -> Parsed<usize> {
+    let count = text.parse().ok().filter(|count| *count <= 50);
+    count.ok_or("give a number from 0 to 50")
+}
+
+pub(super) fn url(text: &str) -> Parsed<String> {
+    let url = text.trim().parse::<hyper::Uri>().ok();
+    url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
+        .map(|_| text.trim().to_owned())
+        .ok_or(r#"give a collector's URL, such as "http://127.0.0.1:4317""#)
+}
+
+pub(super) fn threshold(text: &str) -> Parsed<Duration> {
+    let duration = humantime::parse_duration(text).ok();
+    duration
+        .filter(|duration| *duration >= Duration::from_millis(1))
+        .ok_or(r#"give a time of at least 1ms with its unit, such as "100ms""#)
 }
 
 pub fn pid(text: &str) -> Parsed<u32> {
@@ -117,6 +139,18 @@ pub(super) mod key {
 
     pub fn address<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SocketAddr>, D::Error> {
         one(from, super::address)
+    }
+
+    pub fn site_count<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+        one(from, super::site_count)
+    }
+
+    pub fn url<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+        one(from, super::url)
+    }
+
+    pub fn threshold<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+        one(from, super::threshold)
     }
 
     /// A service's working directory is not where anyone expects a relative path to start.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
 
 use super::filters::{FilterInput, Filters, Patterns};
 use super::main_class;
@@ -9,7 +11,10 @@ use super::refusal::Refusal;
 use super::target;
 use crate::kernel::lock;
 use crate::model::Jvm;
-use crate::process::Process;
+use crate::process::{Process, has_kubelet, host_user_name, pod_of};
+
+/// How long the kubelet may take to name a container that it has started. A filter waits for that.
+const POD_NAMING_TIME: Duration = Duration::from_secs(5);
 
 pub struct Exclusions {
     filters: Filters,
@@ -43,6 +48,16 @@ impl Exclusions {
         }
         let mut jvm = target::identify(&process);
         jvm.main = main;
+        if let Some(id) = jvm
+            .container_id
+            .as_ref()
+            .filter(|_| filters.looks_at_pods())
+        {
+            while jvm.pod.is_none() && process.age() < POD_NAMING_TIME && has_kubelet() {
+                thread::sleep(POD_NAMING_TIME / 100);
+                jvm.pod = pod_of(id);
+            }
+        }
         check(&filters, &process, &jvm)
     }
 
@@ -62,7 +77,10 @@ impl Exclusions {
 
 fn check(filters: &Filters, process: &Process, jvm: &Jvm) -> Result<(), Refusal> {
     let cgroup = process.cgroup();
+    let host_user = process.uid().and_then(host_user_name);
     let objection = filters.objection(FilterInput {
+        host_user: host_user.as_deref(),
+        pod: jvm.pod.as_ref(),
         user: jvm.user.as_deref(),
         uid: process.uid(),
         cgroup: cgroup.as_ref().map(|cgroup| cgroup.0.as_str()),

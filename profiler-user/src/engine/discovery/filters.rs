@@ -2,15 +2,21 @@
 
 use wildmatch::WildMatch;
 
-/// A JVM is watched if all three let it through. The default lets every JVM through.
+use crate::model::Pod;
+
+/// A JVM is watched if all of these let it through. The default lets every JVM through.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filters {
-    /// Matched against the user's name and against its number.
+    /// Matched against the user's number, and its name both on the host and as `list` shows it.
     pub users: Patterns,
     /// Matched against the whole path, such as `/system.slice/shop.service`.
     pub cgroups: Patterns,
     /// Matched against the main class or jar, as `list` shows it.
     pub main_classes: Patterns,
+    pub namespaces: Patterns,
+    pub pods: Patterns,
+    pub containers: Patterns,
+    pub workloads: Patterns,
 }
 
 /// Globs in which `*` is any text, slashes included, and `?` is one character.
@@ -26,7 +32,9 @@ pub struct Patterns {
 #[derive(Clone, Copy, Default)]
 pub(super) struct FilterInput<'a> {
     pub user: Option<&'a str>,
+    pub host_user: Option<&'a str>,
     pub uid: Option<u32>,
+    pub pod: Option<&'a Pod>,
     pub cgroup: Option<&'a str>,
     pub main: Option<&'a str>,
 }
@@ -36,9 +44,36 @@ impl Filters {
     pub(super) fn objection(&self, jvm: FilterInput) -> Option<String> {
         let uid = jvm.uid.map(|uid| uid.to_string());
         self.users
-            .objection("user", &[jvm.user, uid.as_deref()])
+            .objection("user", &[jvm.user, jvm.host_user, uid.as_deref()])
             .or_else(|| self.cgroup_objection(jvm.cgroup))
             .or_else(|| self.main_classes.objection("main class", &[jvm.main]))
+            .or_else(|| self.pod_objection(jvm.pod))
+    }
+
+    pub(super) fn looks_at_pods(&self) -> bool {
+        let all = [
+            &self.namespaces,
+            &self.pods,
+            &self.containers,
+            &self.workloads,
+        ];
+        all.into_iter().any(|it| *it != Patterns::default())
+    }
+
+    fn pod_objection(&self, pod: Option<&Pod>) -> Option<String> {
+        let full_name = pod.map(Pod::full_name);
+        let workload = pod.and_then(|it| it.workload.as_deref());
+        self.namespaces
+            .objection("namespace", &[pod.map(|it| &*it.namespace)])
+            .or_else(|| {
+                self.pods
+                    .objection("pod", &[pod.map(|it| &*it.name), full_name.as_deref()])
+            })
+            .or_else(|| {
+                self.containers
+                    .objection("container", &[pod.map(|it| &*it.container)])
+            })
+            .or_else(|| self.workloads.objection("workload", &[workload]))
     }
 
     /// Linux writes a cgroup outside the reader's own namespace as `/../NAME`, with no way to its
@@ -74,7 +109,9 @@ mod tests {
 
     const SHOP: FilterInput = FilterInput {
         user: Some("shop"),
+        host_user: None,
         uid: Some(1001),
+        pod: None,
         cgroup: Some("/system.slice/shop.service"),
         main: Some("com.shop.Main"),
     };
@@ -93,11 +130,30 @@ mod tests {
             users: patterns("root 100?", ""),
             cgroups: patterns("*/shop.service", "/user.slice/*"),
             main_classes: patterns("", "com.shop"),
+            ..Filters::default()
         };
         assert_eq!(filters.objection(SHOP), None);
         filters.main_classes = patterns("org.*", "");
         let objection = filters.objection(SHOP).unwrap();
         assert_eq!(objection, "its main class is not among those included");
+    }
+
+    #[test]
+    fn each_of_a_pods_names_has_a_filter() {
+        let pod = Pod::new("prod", "shop-0", "app");
+        let objection = |change: fn(&mut Filters)| {
+            let mut filters = Filters::default();
+            change(&mut filters);
+            let pod = Some(&pod);
+            filters
+                .objection(FilterInput { pod, ..SHOP })
+                .unwrap_or_default()
+        };
+        assert_eq!(objection(|it| it.pods = patterns("prod/shop-*", "")), "");
+        assert!(objection(|it| it.namespaces = patterns("test", "")).starts_with("its namespace"));
+        assert!(objection(|it| it.pods = patterns("", "shop-?")).starts_with("its pod"));
+        assert!(objection(|it| it.containers = patterns("", "app")).starts_with("its container"));
+        assert!(objection(|it| it.workloads = patterns("", "shop")).starts_with("its workload"));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::refusal::Refusal;
 use super::stalls::{LeaseSemaphore, with_timeout};
-use super::target::{Target, describe_refused};
+use super::target::{Target, describe_refused, identify};
 use crate::hotspot::Vm;
 use crate::model::{Census, Jvm};
 use crate::process::Process;
@@ -36,7 +36,7 @@ pub fn candidates() -> Vec<u32> {
 /// Groups a JVM's virtual threads by where they wait.
 pub fn census(pid: u32) -> Result<Census, Refusal> {
     CENSUSES.run(|| {
-        open_and(pid, move |Target { vm, .. }| {
+        open_and(pid, move |Target { vm, process }| {
             if let Some(degradation) = vm.degradation.as_ref().filter(|_| !vm.sees_heap()) {
                 return Err(Refusal::UnknownLayout {
                     pid,
@@ -44,7 +44,10 @@ pub fn census(pid: u32) -> Result<Census, Refusal> {
                     missing: degradation.missing.what.clone(),
                 });
             }
-            let census = vm.census(pid);
+            let census = Census {
+                pod: identify(&process).pod,
+                ..vm.census(pid)
+            };
             vm.is_alive()
                 .then_some(census)
                 .ok_or(Refusal::NoSuchProcess { pid })

@@ -1,16 +1,18 @@
 //! Opens a JVM for reading, and describes it.
 
 use std::rc::Rc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use super::main_class;
 use super::refusal::Refusal;
 use super::stalls::LeaseSemaphore;
 use crate::hotspot::{Degradation, OpenError, Vm};
 use crate::model::Jvm;
-use crate::process::{Cgroup, Process, Runtime, user_name};
+use crate::process::{Cgroup, Process, Runtime, pod_of};
 
+/// Names the machine where pinwatch's own host name does not, as in a pod.
+const HOST_VARIABLE: &str = "PINWATCH_HOST";
 /// A process this young may be about to load a JVM.
 const LAUNCH_TIME: Duration = Duration::from_secs(1);
 /// A JVM with a huge heap can take longer still, and is then found by a later scan.
@@ -114,14 +116,17 @@ fn accept(vm: Vm, waited: Duration) -> Result<Vm, OpenError> {
 pub(super) fn identify(process: &Process) -> Jvm {
     let cgroup = process.cgroup();
     let from_cgroup = |part: fn(&Cgroup) -> Option<&str>| part(cgroup.as_ref()?).map(str::to_owned);
+    let container_id = from_cgroup(Cgroup::container_id);
+    let own_name = || rustix::system::uname().nodename().to_string_lossy().into();
     Jvm {
         pid: process.pid,
         user: process
             .uid()
-            .map(|uid| user_name(uid).unwrap_or_else(|| uid.to_string())),
+            .map(|uid| process.user_name(uid).unwrap_or_else(|| uid.to_string())),
         unit: from_cgroup(Cgroup::unit),
-        container_id: from_cgroup(Cgroup::container_id),
-        host: Some(rustix::system::uname().nodename().to_string_lossy().into()),
+        pod: container_id.as_deref().and_then(pod_of),
+        container_id,
+        host: Some(env::var(HOST_VARIABLE).unwrap_or_else(|_| own_name())),
         start_time: process.start_time(),
         ..Jvm::default()
     }
@@ -160,6 +165,7 @@ pub fn describe_refused(pid: u32, refusal: &Refusal) -> Option<Jvm> {
     };
     Some(Jvm {
         refusal: Some(refusal.to_string()),
+        is_filtered: matches!(refusal, Refusal::Filtered { .. }),
         ..jvm
     })
 }

@@ -17,7 +17,7 @@ use crate::engine::watcher::{DecodedSleep, HaltReading, Inspection, TargetJvm, T
 use crate::hotspot::{DecodeContext, OsThread, Vm, WaitQuery};
 use crate::model::{
     Blocking, CpuActivity, Endpoint, HaltKind, NativeCall, SchedulerReading, Stack, Throttling,
-    Waits,
+    Trace, Waits,
 };
 use crate::process::{MappedFiles, MemorySnapshot, NativeCode, Process};
 
@@ -121,6 +121,10 @@ impl TargetJvm for LiveJvm<'_> {
             syscall::NONE => self.faulted_file(&sleep.registers),
             _ => self.vm.polled_socket(self.process, sleep.java_thread),
         }
+    }
+
+    fn trace(&self, java_thread: u64) -> Option<Trace> {
+        self.vm.mounted_trace(java_thread)
     }
 
     fn carrier_name(&self, java_thread: u64) -> Option<String> {

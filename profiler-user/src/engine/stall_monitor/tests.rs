@@ -75,6 +75,7 @@ impl DumpSource for SimulatedJvm {
         let thread = |id| DumpedThread {
             waiter: Waiter {
                 info: ThreadInfo {
+                    trace: None,
                     thread: JavaThread {
                         id,
                         name: None,

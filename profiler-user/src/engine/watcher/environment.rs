@@ -15,7 +15,7 @@ use crate::engine::inbox::Inbox;
 use crate::engine::stall_monitor::StallMonitor;
 use crate::hotspot::WaitQuery;
 use crate::model::{
-    CpuActivity, Endpoint, Event, HaltKind, Hold, SchedulerReading, Stack, Throttling, Waits,
+    CpuActivity, Endpoint, Event, HaltKind, Hold, SchedulerReading, Stack, Throttling, Trace, Waits,
 };
 use crate::process::MemorySnapshot;
 
@@ -90,6 +90,9 @@ pub trait TargetJvm {
     /// For a carrier that is still in this sleep: the file of its page fault, or the socket for which
     /// its virtual thread is parked in the JDK's poller.
     fn endpoint(&self, sleep: &Sleep) -> Option<Endpoint>;
+
+    /// The OpenTelemetry span of a carrier's virtual thread.
+    fn trace(&self, java_thread: u64) -> Option<Trace>;
 
     fn carrier_name(&self, java_thread: u64) -> Option<String>;
 

@@ -2,6 +2,7 @@
 //! that an operation is over, or what the thread that it waits for is doing.
 
 use std::collections::HashMap;
+use std::mem;
 
 use pinwatch_ebpf::abi::{Control, Sleep, ThreadEntry};
 
@@ -22,12 +23,18 @@ const INSPECTION_AGES_NS: [u64; 3] = [5 * MILLISECOND, 50 * MILLISECOND, OPEN_AF
 const ANNOUNCE_BY_NS: u64 = OPEN_AFTER_NS + 50 * MILLISECOND;
 /// A search of all virtual threads for a monitor's owner that takes this long makes the next one optional.
 const SLOW_SEARCH_NS: u64 = 200 * MILLISECOND;
+/// In a JVM that shows no spans, short holds are inspected for one only this often. After one is
+/// found, all are for the longer time.
+const TRACE_TRIAL_PAUSE_NS: u64 = 1000 * MILLISECOND;
+const TRACING_LASTS_NS: u64 = 60_000 * MILLISECOND;
 
 pub struct OpenEpisodes {
     pub tracker: Tracker,
     /// By the carrier's thread id.
     plans: HashMap<u32, InspectionPlan>,
     no_search_until_ns: u64,
+    next_trace_trial_ns: u64,
+    tracing_until_ns: u64,
 }
 
 /// How and when to inspect the carrier of one episode.
@@ -39,6 +46,8 @@ struct InspectionPlan {
     can_go_on: bool,
     /// How many of [`INSPECTION_AGES_NS`] are done.
     inspections: usize,
+    /// The next inspection looks for the thread's span.
+    wants_trace: bool,
     /// When the carrier was last found awake and still in the operation, or zero.
     seen_going_on_ns: u64,
     due_ns: u64,
@@ -50,6 +59,8 @@ impl OpenEpisodes {
             tracker,
             plans: HashMap::new(),
             no_search_until_ns: 0,
+            next_trace_trial_ns: 0,
+            tracing_until_ns: 0,
         }
     }
 
@@ -70,7 +81,13 @@ impl OpenEpisodes {
             .plans
             .get(&tid)
             .filter(|plan| plan.episode == status.id);
+        let is_trial = earlier.is_none() && status.start_ns >= self.next_trace_trial_ns;
+        if is_trial {
+            self.next_trace_trial_ns = status.start_ns + TRACE_TRIAL_PAUSE_NS;
+        }
+        let is_traced = is_trial || status.start_ns < self.tracing_until_ns;
         let plan = InspectionPlan {
+            wants_trace: earlier.map_or(is_traced, |plan| plan.wants_trace),
             episode: status.id,
             latest_sleep: sleep,
             native_function: decoded.native_function,
@@ -143,8 +160,10 @@ impl OpenEpisodes {
         } else if status.announced || status.frozen {
             u64::MAX
         } else {
-            let needs_inspection =
-                status.has_unknowns || status.needs_endpoint || status.waits_for_something;
+            let needs_inspection = status.has_unknowns
+                || status.needs_endpoint
+                || status.waits_for_something
+                || plan.wants_trace;
             let age_ns = INSPECTION_AGES_NS
                 .get(plan.inspections)
                 .filter(|_| needs_inspection);
@@ -246,8 +265,15 @@ impl OpenEpisodes {
             java_thread: plan.latest_sleep.java_thread,
             thorough: due > 1 && env.now_ns() >= self.no_search_until_ns,
         };
-        let tracker = &mut self.tracker;
+        let (tracker, tracing_until_ns) = (&mut self.tracker, &mut self.tracing_until_ns);
         let inspect = || {
+            if (mem::take(&mut plan.wants_trace) || is_long)
+                && let Some(trace) = env.jvm.trace(plan.latest_sleep.java_thread)
+                && is_still_held(env, status)
+            {
+                tracker.set_trace(status.tid, trace);
+                *tracing_until_ns = env.now_ns() + TRACING_LASTS_NS;
+            }
             if status.has_unknowns {
                 let hold = plan
                     .inspect(env, control)

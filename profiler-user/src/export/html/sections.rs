@@ -71,6 +71,7 @@ pub(super) fn labels(jvm: &Jvm) -> Markup {
         @if let Some(version) = &jvm.java_version { " · Java " (escape(version)) }
         @if let Some(user) = &jvm.user { " · user " (escape(user)) }
         @if let Some(unit) = &jvm.unit { " · " (escape(unit)) }
+        @if let Some(pod) = &jvm.pod { " · pod " (escape(&pod.full_name())) }
         @for part in phrases::location(jvm) { " · " (escape(&part)) }
     }
 }

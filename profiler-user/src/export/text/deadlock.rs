@@ -27,6 +27,16 @@ pub(super) fn write(page: &mut TextPage, deadlock: &Deadlock) {
     page.separate();
 }
 
+/// The summary, and each thread with its stack.
+pub fn deadlock(deadlock: &Deadlock) -> String {
+    let (mut page, mut bytes) = (TextPage::default(), Vec::new());
+    page.line(0, &deadlock.summary);
+    write_links(&mut page, &deadlock.links);
+    page.drain_into(&mut bytes)
+        .expect("a vector takes any text");
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 pub(super) fn write_links(page: &mut TextPage, links: &[Link]) {
     // Most of the threads have the same stack, so each stack is printed once.
     let mut shown: Vec<(u64, &Stack)> = Vec::new();

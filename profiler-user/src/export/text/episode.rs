@@ -34,6 +34,13 @@ pub(super) fn summary(episode: &Episode, was_open: bool, site: u64) -> String {
 
 /// What the thread waits for, and who is in its way.
 pub(super) fn write_wait(page: &mut TextPage, episode: &Episode, owner_stack_shown: bool) {
+    if let Some(trace) = &episode.trace {
+        detail(
+            page,
+            "trace",
+            &format!("{}, span {}", trace.trace_id, trace.span_id),
+        );
+    }
     if let Some(resource) = &episode.waits_for {
         detail(page, "waits for", &wording::resource(resource));
     }

@@ -262,7 +262,7 @@ mod tests {
         let expected = serde_json::json!({
             "type": "incident", "pid": 4711, "main": "com.shop.Main", "verdict": "bottlenecked",
             "state": "open", "ending": null, "start_time": "2026-05-04T10:00:00.123Z", "end_time": null,
-            "duration_ns": 12_000_000_000_u64, "summary": "Threads wait.",
+            "duration_ns": 12_000_000_000_u64, "summary": "Threads wait.", "pod": null,
         });
         let line = json.lines().nth(1).unwrap();
         assert_eq!(line.parse::<serde_json::Value>().unwrap(), expected);

@@ -2,6 +2,7 @@ use std::io::{self, Write};
 
 use super::page::TextPage;
 use crate::model::Jvm;
+use crate::wording::phrases;
 
 /// A table of JVMs, with the reason under each that cannot be watched.
 pub fn write_list(out: &mut impl Write, jvms: &[Jvm]) -> io::Result<()> {
@@ -31,16 +32,15 @@ pub fn write_list(out: &mut impl Write, jvms: &[Jvm]) -> io::Result<()> {
     page.drain_into(out)
 }
 
-/// The unit and the container, whose id is cut as `docker ps` cuts it. A unit that is named after the
-/// container is left out.
+/// The pod, the unit and the container. A unit that is named after the container is left out.
 fn place(jvm: &Jvm) -> Option<String> {
     let id = jvm.container_id.as_deref();
+    let pod = jvm.pod.iter().map(|pod| format!("pod {}", pod.full_name()));
     let unit = jvm
         .unit
         .clone()
         .filter(|unit| id.is_none_or(|id| !unit.contains(id)));
-    let container = id.map(|id| format!("container {id:.12}"));
-    let places: Vec<String> = unit.into_iter().chain(container).collect();
+    let places: Vec<String> = pod.chain(unit).chain(phrases::container(jvm)).collect();
     (!places.is_empty()).then(|| format!("in {}", places.join(", ")))
 }
 

@@ -18,6 +18,7 @@ mod threads;
 mod watch;
 
 pub use comparison::write_comparison;
+pub use deadlock::deadlock;
 pub use diagnosis::{progress, write_diagnosis};
 pub use gate::write_gate_result;
 pub(super) use gate::{site_details, site_title};

@@ -307,6 +307,8 @@ fn the_list_says_why_a_jvm_cannot_be_watched() {
         user: Some("shop".into()),
         unit: Some("shop.service".into()),
         container_id: Some("3f".repeat(32)),
+        pod: None,
+        is_filtered: false,
         start_time: None,
     };
     let mut out = Vec::new();

@@ -17,7 +17,18 @@ pub fn write_census(out: &mut impl Write, census: &Census) -> io::Result<()> {
     let mut page = TextPage::default();
     let threads = counted(census.total, "virtual thread", "virtual threads");
     let threads = format!("{}{threads}{}", phrases::at_least(census), states(census));
-    page.wrap("", format!("pid {} has {threads}.", census.pid));
+    let pod = census
+        .pod
+        .as_ref()
+        .map(|pod| format!(" in pod {}", pod.full_name()));
+    page.wrap(
+        "",
+        format!(
+            "pid {}{} has {threads}.",
+            census.pid,
+            pod.unwrap_or_default()
+        ),
+    );
     if census.examined < census.total {
         let examined = number(census.examined);
         let caveat = format!("The counts are estimates from a sample of {examined}.");

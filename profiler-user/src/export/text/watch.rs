@@ -89,13 +89,19 @@ impl Renderer {
         page.drain_into(out)
     }
 
-    /// A JVM is described again when more is learnt of it. Only a new limitation is printed then.
+    /// A JVM is described again when more is learnt of it. Only a new pod or limitation is printed then.
     fn attached(&mut self, jvm: &Jvm) {
         let page = &mut self.page;
         let earlier = self.jvms.insert(jvm.pid, jvm.clone());
         let earlier = earlier.filter(|earlier| earlier.is_same_process(jvm));
         if earlier.is_none() {
             page.line(0, format!("attached to {}", phrases::jvm(jvm)));
+        }
+        if earlier
+            .as_ref()
+            .is_some_and(|earlier| earlier.pod != jvm.pod)
+        {
+            page.line(0, phrases::jvm(jvm));
         }
         match (&jvm.limitation, earlier) {
             (Some(limitation), None) => page.line(1, limitation),

@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
-const BREAKPOINT: u8 = 0xCC;
+/// The kernel's `UPROBE_SWBP_INSN`: `int3`, or `brk #5`.
+const BREAKPOINT: &[u8] = match cfg!(target_arch = "aarch64") {
+    true => &0xd420_00a0_u32.to_le_bytes(),
+    false => &[0xCC],
+};
 
 /// How many eBPF links and perf events the process holds.
 pub fn count(pid: u32) -> usize {
@@ -21,10 +25,10 @@ pub fn count(pid: u32) -> usize {
 
 /// Whether the kernel has put a uprobe on the instruction at `address`.
 pub fn has_breakpoint(pid: u32, address: u64) -> bool {
-    let mut byte = [0];
+    let mut code = [0; BREAKPOINT.len()];
     let memory = File::open(format!("/proc/{pid}/mem")).unwrap();
-    memory.read_exact_at(&mut byte, address).unwrap();
-    byte == [BREAKPOINT]
+    memory.read_exact_at(&mut code, address).unwrap();
+    code == BREAKPOINT
 }
 
 /// The programs, maps and links that a process holds, as `prog_id` and so on with their numbers.

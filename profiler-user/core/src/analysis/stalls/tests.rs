@@ -23,6 +23,7 @@ fn thread(id: u64, frames: &str) -> DumpedThread {
     DumpedThread {
         waiter: Waiter {
             info: ThreadInfo {
+                trace: None,
                 thread: JavaThread {
                     id,
                     name: Some(format!("jobs-thread-{id}")),

@@ -14,7 +14,7 @@ use super::operation::{continues, resumes_sleep};
 use super::window_builder::{EpisodeCost, WindowBuilder};
 use crate::model::{
     Cause, CpuActivity, Ending, Endpoint, Episode, Futex, Hold, ResourceKind, Stack, StackBudget,
-    StackGap, ThreadInfo, ThreadState, Wakeup,
+    StackGap, ThreadInfo, ThreadState, Trace, Wakeup,
 };
 
 /// An episode of this age is sent while it is still open.
@@ -179,6 +179,12 @@ impl Tracker {
         }
     }
 
+    pub fn set_trace(&mut self, tid: u32, trace: Trace) {
+        if let Some(open) = self.episodes.get_mut(&tid) {
+            open.episode.trace = Some(trace);
+        }
+    }
+
     fn within_share(&self, stack: &Stack) -> Stack {
         StackBudget(OPEN_STACK_BYTES / self.episodes.len().max(1)).fit(stack)
     }
@@ -287,6 +293,7 @@ impl OpenEpisode {
     fn new(id: u64, pid: u32, hold: Hold) -> Self {
         let attribution = attribute(&hold);
         let episode = Episode {
+            trace: None,
             id,
             pid,
             ending: None,
@@ -445,6 +452,7 @@ fn knows_thread_name(episode: &Episode) -> bool {
 
 fn owner_of(hold: &Hold) -> Option<ThreadInfo> {
     hold.owner.clone().map(|thread| ThreadInfo {
+        trace: None,
         thread,
         state: None,
         mounted: None,

@@ -3,8 +3,6 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use pinwatch_ebpf::memory::{ReadMemory, at};
-
 use super::jar_role::{JarRole, LoadedClass, jar_role, project_package};
 use super::methods::JavaMethod;
 use crate::hotspot::jdk;
@@ -101,23 +99,14 @@ impl Vm {
 impl Objects<'_> {
     /// The path of the URL in a class's `CodeSource`.
     fn code_source(self, class: u64) -> Option<String> {
-        let layout = &self.vm.layout;
         let fields = [
             jdk::CLASS_DOMAIN,
             jdk::DOMAIN_SOURCE,
             jdk::SOURCE_LOCATION,
             jdk::URL_PATH,
         ];
-        let string = self.path(self.mirror(class)?, &fields)?;
-        let bytes = self.object_at(string, layout.java.string_value)?;
-        let length = self.memory.int(bytes, layout.heap.array_length)?;
-        let path = self.memory.vector(
-            at(bytes, layout.heap.byte_array_data),
-            length.into(),
-            PATH_LIMIT,
-        )?;
-        // A URL's path is percent-encoded, and so one byte a character.
-        Some(String::from_utf8_lossy(&path).into_owned())
+        // A URL's path is percent-encoded.
+        self.latin1(self.path(self.mirror(class)?, &fields)?, PATH_LIMIT)
     }
 }
 

@@ -122,6 +122,7 @@ impl Vm {
             )
         });
         Census {
+            pod: None,
             pid,
             total,
             at_least: !objects.finds_every_set() || !is_whole && counter.has_task_scopes,

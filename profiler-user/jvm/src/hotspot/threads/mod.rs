@@ -13,5 +13,6 @@ pub mod progress;
 pub mod registry;
 pub mod scheduler;
 pub mod synchronizers;
+pub mod trace;
 pub mod unmounted;
 pub mod waits;

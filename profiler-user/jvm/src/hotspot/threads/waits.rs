@@ -190,6 +190,7 @@ impl Objects<'_> {
                 thread: identity,
                 state: activity.state,
                 mounted,
+                trace: self.trace(thread),
                 stack: Some(stack),
             },
             resource: activity.resource,

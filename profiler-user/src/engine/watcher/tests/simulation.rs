@@ -463,6 +463,7 @@ impl TargetJvm for Simulation {
             let owner = world.monitor_owners.get(&id);
             Waiter {
                 info: ThreadInfo {
+                    trace: None,
                     thread: JavaThread {
                         id,
                         name: None,
@@ -507,6 +508,10 @@ impl TargetJvm for Simulation {
     }
 
     fn endpoint(&self, _: &Sleep) -> Option<Endpoint> {
+        None
+    }
+
+    fn trace(&self, _: u64) -> Option<crate::model::Trace> {
         None
     }
 

@@ -1,4 +1,6 @@
-//! Classes: their names, their fields, and finding them.
+//! Classes: their names, and finding them.
+
+mod fields;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -9,17 +11,11 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use pinwatch_ebpf::memory::{ReadMemory, at};
 
-use super::compressed_stream::CompressedStream;
-use super::jdk::{self, JavaField};
+use self::fields::{FieldInfo, FoundField, LibraryFields};
+use super::jdk;
 use super::layout::vm_structs::{Missing, VmStructs};
 use crate::process::Remote;
 
-/// `JVM_ACC_STATIC` in classfile_constants.h.
-const ACCESS_STATIC: u32 = 8;
-/// Only fields of the JDK's classes are read, and few classes are asked about.
-const FIELD_STREAM_LIMIT: u64 = 1 << 16;
-const FIELD_LIMIT: u32 = 1024;
-const CACHED_CLASS_LIMIT: usize = 128;
 const RECENT_LIMIT: usize = 1024;
 const HIERARCHY_LIMIT: usize = 64;
 const PRELOADED_LIMIT: u32 = 256;
@@ -33,6 +29,7 @@ pub struct Classes {
     /// Only for classes of the boot loader, which are never unloaded.
     fields: RefCell<HashMap<u64, Rc<[FieldInfo]>>>,
     offsets: RefCell<HashMap<NamesKey, Option<FoundField>>>,
+    library_fields: RefCell<HashMap<u64, LibraryFields>>,
     /// These two are about any class, so they hold only until [`Classes::forget_recent`].
     recent_names: RefCell<HashMap<u64, String>>,
     recent_ancestors: RefCell<HashMap<NamesKey, Option<u64>>>,
@@ -45,13 +42,6 @@ pub struct Classes {
 
 /// A class and a list of names. The list stands as its address, which is quicker to hash.
 type NamesKey = (u64, *const [&'static str]);
-
-#[derive(Clone, Copy)]
-pub struct FoundField {
-    pub offset: u32,
-    /// The index of its name among the alternatives.
-    pub alternative: usize,
-}
 
 #[derive(Default)]
 pub struct ClassLayout {
@@ -88,12 +78,6 @@ pub struct ClassLayout {
     injected: u32,
     /// The bits whose meaning is known. JDK 28 has more, for the fields of value classes.
     known_flags: u32,
-}
-
-struct FieldInfo {
-    name: String,
-    offset: u32,
-    is_static: bool,
 }
 
 impl ClassLayout {
@@ -151,6 +135,7 @@ impl Classes {
             layout: ClassLayout::default(),
             fields: RefCell::default(),
             offsets: RefCell::default(),
+            library_fields: RefCell::default(),
             recent_names: RefCell::default(),
             recent_ancestors: RefCell::default(),
             found: RefCell::default(),
@@ -236,64 +221,6 @@ impl Classes {
         self.layout.interfaces.and_then(read).unwrap_or_default()
     }
 
-    /// A field that a JDK class declares, in that class or a subclass. A subclass of the
-    /// application's cannot shadow it. A static field's offset is in its class's mirror.
-    pub fn field(&self, class: u64, field: &JavaField) -> Option<FoundField> {
-        if let Some(&found) = self
-            .offsets
-            .borrow()
-            .get(&(class, ptr::from_ref(field.names)))
-        {
-            return found;
-        }
-        let found = self.find_field(class, field);
-        let is_certain = || found.is_some() || self.has_field(class, field) == Some(false);
-        if self.declared_fields(class).is_some() && is_certain() {
-            self.offsets
-                .borrow_mut()
-                .insert((class, ptr::from_ref(field.names)), found);
-        }
-        found
-    }
-
-    /// Whether a class of the boot loader has the field. `None` if its fields cannot be read.
-    pub fn has_field(&self, class: u64, field: &JavaField) -> Option<bool> {
-        self.hierarchy(class)
-            .try_for_each(|class| self.declared_fields(class).map(drop))?;
-        Some(self.find_field(class, field).is_some())
-    }
-
-    fn find_field(&self, class: u64, field: &JavaField) -> Option<FoundField> {
-        self.hierarchy(class).find_map(|class| {
-            let declared = self.declared_fields(class)?;
-            let mut names = field.declared_names().enumerate();
-            names.find_map(|(alternative, name)| {
-                let is_it = |it: &&FieldInfo| it.name == name && it.is_static == field.is_static();
-                let offset = declared.iter().find(is_it)?.offset;
-                Some(FoundField {
-                    offset,
-                    alternative,
-                })
-            })
-        })
-    }
-
-    /// The fields that a class of the boot loader declares, with those that the VM adds.
-    fn declared_fields(&self, class: u64) -> Option<Rc<[FieldInfo]>> {
-        if let Some(fields) = self.fields.borrow().get(&class) {
-            return Some(fields.clone());
-        }
-        self.is_boot_class(class)?.then_some(())?;
-        let fields: Rc<[FieldInfo]> = self.read_fields(class)?.into();
-        let mut cache = self.fields.borrow_mut();
-        if cache.len() >= CACHED_CLASS_LIMIT {
-            cache.clear();
-            self.offsets.borrow_mut().clear();
-        }
-        cache.insert(class, fields.clone());
-        Some(fields)
-    }
-
     /// One of the classes that the VM loads before it runs any Java code.
     pub fn preloaded(&self, name: &str) -> Option<u64> {
         if self.found.borrow().is_empty() {
@@ -369,6 +296,21 @@ impl Classes {
         false
     }
 
+    /// The class of this name that the loader of `class` has defined and begun to initialise.
+    pub fn of_same_loader(&self, class: u64, name: &str) -> Option<u64> {
+        let (memory, layout) = (&self.memory.cached(), &self.layout);
+        let first = memory.word(
+            memory.word(class, layout.loader_data)?,
+            layout.loader_data_classes,
+        );
+        successors(first, |&class| memory.word(class, layout.next_class))
+            .take(LIST_LIMIT)
+            .find(|&class| {
+                self.name_in(memory, class).as_deref() == Some(name)
+                    && self.is_initialized(memory, class)
+            })
+    }
+
     /// The classes of all loaders that some thread is initialising. It may miss some while loaders
     /// are being unloaded.
     pub fn being_initialized(&self) -> Vec<u64> {
@@ -411,50 +353,6 @@ impl Classes {
             memory.word(data, layout.loader)? == 0
                 && memory.byte(data, layout.has_class_mirror_holder)? == 0,
         )
-    }
-
-    /// The format is that of `FieldInfoReader::read_field_info` in share/oops/fieldInfo.inline.hpp.
-    fn read_fields(&self, class: u64) -> Option<Vec<FieldInfo>> {
-        let (memory, layout) = (&self.memory, &self.layout);
-        let pool = memory.word(class, layout.constants)?;
-        let array = memory.word(class, layout.field_stream)?;
-        let length = memory.int(array, 0)?.into();
-        let bytes = memory.vector(
-            at(array, layout.byte_array_data),
-            length,
-            FIELD_STREAM_LIMIT,
-        )?;
-        let mut stream = CompressedStream(&bytes);
-        let (declared, injected) = (stream.unsigned()?, stream.unsigned()?);
-        let count = declared
-            .checked_add(injected)
-            .filter(|&it| it <= FIELD_LIMIT)?;
-        let mut fields = Vec::new();
-        for _ in 0..count {
-            let name = stream.unsigned()?;
-            let _signature = stream.unsigned()?;
-            let offset = stream.unsigned()?;
-            let (access, flags) = (stream.unsigned()?, stream.unsigned()?);
-            if flags & !layout.known_flags != 0 {
-                // The length of this entry is unknown, so this field and the later ones count as missing.
-                break;
-            }
-            for _ in 0..(flags & layout.optional_parts).count_ones() {
-                stream.unsigned()?;
-            }
-            let name = if flags & layout.injected == 0 {
-                self.pool_symbol(memory, pool, name)?
-            } else {
-                self.symbol(memory, at(layout.vm_symbols, name.checked_mul(8)?))?
-            };
-            (name.len() < 256).then_some(())?;
-            fields.push(FieldInfo {
-                name,
-                offset,
-                is_static: access & ACCESS_STATIC != 0,
-            });
-        }
-        Some(fields)
     }
 
     /// The text of the `Symbol` that `slot` points to. Garbage is rarely valid modified UTF-8, so
