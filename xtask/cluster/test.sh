@@ -4,6 +4,7 @@ set -euo pipefail
 out=$LOGS/last-output
 
 failures=0
+baggage=not-for-pinwatch
 
 # check WHAT COMMAND...: the test goes on after a failure, whose output is kept.
 check() {
@@ -84,12 +85,12 @@ deploy() {
     kubectl --namespace "$1" rollout status "deployment/$2" --timeout 180s
 }
 
-# load NAMESPACE MODE: six clients, which end with the pod.
+# load NAMESPACE MODE [CLIENTS]: the clients end with the pod. Their baggage goes into the context of each request.
 load() {
     local ip
     ip=$(pod_field "$1" "app=$2" .status.podIP)
-    for _ in $(seq 6); do
-        curl --silent --fail-early --max-time 20 "$ip:8080/[1-100000]" >/dev/null 2>&1 &
+    for _ in $(seq "${3:-6}"); do
+        curl --silent --fail-early --max-time 20 --header "baggage: card=$baggage" "$ip:8080/[1-100000]" >/dev/null 2>&1 &
     done
 }
 
@@ -104,6 +105,14 @@ episode_has_its_requests_span() {
             | .scopeLogs[].logRecords[];
             .eventName == "pinwatch.episode" and has_attribute("pinwatch.app_frame"; "Shop.reserve")
                 and (.traceId + .spanId | IN($spans[])))' "$LOGS/logs.json"
+}
+
+# The holder of the lock in that pod has a span that the agent reports, once its request has ended.
+holder_has_its_requests_span() {
+    local span
+    span=$({ pinwatch check queueing --format json || true; } |
+        jq --exit-status --raw-output '.bottlenecks[0].holders[0].trace.span_id') &&
+        PATIENCE=30 eventually grep --quiet "$span" "$LOGS/traces.json"
 }
 
 # has_record NAME
@@ -128,9 +137,9 @@ require "the chart installs" chart install --set "config.otlp-endpoint=http://$n
 require "the daemon is ready" daemon_is_ready
 start_prometheus "$(daemon_field .status.podIP)"
 
-require "a pinning pod starts, with a CPU limit and the Java agent" deploy prod pinning 500m \
-    -javaagent:/host-4/agent.jar "-Dotel.exporter.otlp.endpoint=http://$node_ip:4318" \
-    -Dotel.metrics.exporter=none -Dotel.logs.exporter=none
+agent=(-javaagent:/host-4/agent.jar "-Dotel.exporter.otlp.endpoint=http://$node_ip:4318"
+    -Dotel.metrics.exporter=none -Dotel.logs.exporter=none)
+require "a pinning pod starts, with a CPU limit and the Java agent" deploy prod pinning 500m "${agent[@]}"
 load prod pinning
 require "a healthy pod starts" deploy prod healthy 500m
 load prod healthy
@@ -159,10 +168,15 @@ check "from its own cgroup, the daemon still sees that limit" says 'SATURATED.*(
 check "that is not put down to neighbours" eval '! says "busy neighbours" pinwatch check computing'
 kubectl --namespace prod delete deployment computing >/dev/null
 
-check "kubectl debug starts on the node" kubectl debug "node/$node" --profile sysadmin \
+check "a pod starts whose requests queue for a lock" deploy prod queueing 500m "${agent[@]}"
+load prod queueing 24
+check "the bottleneck has a series with its frame" eventually says 'pinwatch_site_waiting_threads[^ ]*app_frame="Shop.book"' metrics
+check "an unmounted holder has the span of its request" holder_has_its_requests_span
+kubectl --namespace prod delete deployment queueing >/dev/null
+
+check "through kubectl debug, without the chart's daemon or its limits, the answer is the same" \
+    has "$explains_the_pin" kubectl debug "node/$node" --quiet --attach --profile sysadmin \
     --image "$(daemon_field '.spec.containers[0].image')" --image-pull-policy Never -- pinwatch check "$pod" --format json
-check "without the chart's daemon or its limits, the answer is the same" \
-    eventually has "$explains_the_pin" kubectl logs "$(kubectl get pod --output name)"
 
 PATIENCE=300 check "Prometheus fires the alert with the pod and the frame" eventually has \
     "any(.data.alerts[]; .state == \"firing\" and .labels.alertname == \"PinwatchCarrierWait\" and .labels.pod == \"$pod\"
@@ -183,21 +197,32 @@ start_collector
 check "the Collector is told of the loss when it is back" eventually has_record pinwatch.lost
 echo "memory: $(metrics | sed -n 's/^pinwatch_resident_memory_bytes[^ ]* //p') bytes"
 
-check "the pod is deleted" kubectl --namespace prod delete deployment pinning --cascade foreground --timeout 120s
+check "the pod is deleted" kubectl --namespace prod delete deployment pinning --cascade=foreground --timeout 120s
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=ca -keyout ca.key -out ca.crt 2>/dev/null
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=pinwatch -keyout tls.key -out tls.crt \
     -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext "subjectAltName=$(seq -f IP:10.78.0.%g -s , 2 20)" 2>/dev/null
 kubectl --namespace monitoring create secret generic tls --from-file tls.crt --from-file tls.key --from-file ca.crt >/dev/null
+check "no baggage has reached the Collector or the history" \
+    eval '! grep --recursive --files-with-matches $baggage "$LOGS/logs.json" /var/lib/pinwatch-kubernetes'
 rm "$LOGS/logs.json"
 kill $collector
 wait $collector || true
 start_collector
+# The next daemon attaches to the healthy JVM while its pod cannot be named.
+link=$(echo /var/log/containers/healthy-*_prod_*)
+mv "$link" hidden-link
 require "an upgrade restarts the DaemonSet" chart upgrade --reuse-values --set grpc.enabled=true,grpc.tlsSecret=tls \
     --set "config.otlp-endpoint=http://$node_ip:4318"
 require "the new daemon is ready" daemon_is_ready
-check "the history has outlived both" \
+check "a JVM is watched before its pod is known" eval 'says "main=.Shop." metrics && ! says "workload=.healthy." metrics'
+mv hidden-link "$link"
+check "the metrics follow when it is" eventually says 'workload="healthy"' metrics
+check "so does the history" eventually has '.type == "totals" and .ended == false' pinwatch history prod/healthy --format json
+check "the history has outlived the pod and the daemon" \
     has ".type == \"incident\" and .verdict == \"starved\" and .pod.name == \"$pod\"" pinwatch history "$pod" --format json
 check "its episodes have their traces" has '.type == "episode" and .trace.trace_id != null' pinwatch history "$pod" --format json
+check "a recording of it comes through kubectl" eval 'pinwatch history "$pod" --output - >incident.pinwatch'
+check "its report names the pod" says "STARVED.*$pod" "$INPUTS/pinwatch" report incident.pinwatch
 check "the name selects that JVM alone" eval '! has ".pod.workload == \"healthy\"" pinwatch history "$pod" --format json'
 remote=("$INPUTS/pinwatch" list --connect "https://$(daemon_field .status.podIP):10465")
 check "a client with a certificate is served" says 'pod prod/healthy' "${remote[@]}" --tls-cert tls.crt --tls-key tls.key --tls-ca ca.crt

@@ -24,7 +24,8 @@ fn rename(jvm: &Jvm, field: &str) {
 pub fn overwrite_name(jvm: &Jvm, field: &str, start: &str) {
     let is_libjvm = |mapping: &MemoryMap| {
         matches!(&mapping.pathname, MMapPath::Path(path) if path.ends_with("libjvm.so"))
-            && mapping.perms == MMPermissions::READ | MMPermissions::PRIVATE
+            // On arm64, constants share a segment with the code.
+            && mapping.perms - MMPermissions::EXECUTE == MMPermissions::READ | MMPermissions::PRIVATE
     };
     overwrite(jvm, is_libjvm, &format!("{field}\0"), start);
 }

@@ -16,7 +16,7 @@ use crate::test::{EMULATED_PREFIX, GUEST_PREFIX, LiveTests};
 use crate::tools::cross;
 
 const TIME_LIMIT_PER_TEST: Duration = Duration::from_secs(300);
-const JDKS: [&str; 2] = ["21", "25"];
+const JDKS: [&str; 3] = ["21", "25", "17"];
 
 /// Between them, these use every probe and every kernel field that the probes read. Emulation is
 /// ten times too slow for the whole suite, and for the tests that measure time.

@@ -109,9 +109,13 @@ impl Machine {
 
     /// Copies the parts of a JDK that are needed to run Java programs on this machine.
     pub fn copy_jdk(&self, release: &str, target: &Path) -> Result<()> {
-        // conda-forge has few JDKs for arm64.
+        // conda-forge has few JDKs for arm64, and Debian dropped 17 after bookworm.
         let home = if self.arch == arch::ARM64 {
-            jdk::ensure_guest_home(release, self.root_suite, self.arch)?
+            let suite = match release {
+                "17" => "bookworm",
+                _ => self.root_suite,
+            };
+            jdk::ensure_guest_home(release, suite, self.arch)?
         } else {
             jdk::ensure_home(release)?
         };
