@@ -94,7 +94,8 @@ fn resolve(version: &str) -> Result<&str> {
         "{version:?} is not a JDK version such as 21 or 21.0.2"
     );
     let is_update = |tested: &&str| tested.split('.').next() == Some(version);
-    Ok(SUPPORTED.into_iter().rfind(is_update).unwrap_or(version))
+    let mut tested = SUPPORTED.into_iter().chain([TOO_OLD]);
+    Ok(tested.rfind(is_update).unwrap_or(version))
 }
 
 #[cfg(test)]

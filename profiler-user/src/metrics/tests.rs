@@ -286,7 +286,9 @@ fn labels_are_bounded_in_length_and_number_and_stay_text() {
 
 #[test]
 fn the_manual_lists_every_metric() {
-    let text = Scene::watching(samples::jvm()).text();
+    let mut scene = Scene::watching(samples::jvm());
+    scene.state.labelled_sites = 1;
+    let text = scene.text();
     let descriptors = text.lines().filter_map(|line| line.strip_prefix("# TYPE "));
     let served: Vec<_> = descriptors
         .filter_map(|line| line.split(' ').next())
