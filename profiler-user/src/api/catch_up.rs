@@ -41,7 +41,7 @@ impl CatchUp {
 
     pub(super) fn send_to(&self, mailbox: &mut Mailbox, now_ns: u64) {
         for state in self.jvms.values() {
-            mailbox.offer(&Event::Attached(state.jvm.clone()));
+            mailbox.offer(&Event::Attached(state.jvm.clone().into()));
         }
         for episode in self.open_episodes.values() {
             mailbox.catch_up(episode, now_ns);

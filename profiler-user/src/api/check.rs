@@ -308,9 +308,9 @@ mod tests {
             limitation: Some("A class is missing.".into()),
             ..samples::jvm()
         };
-        session.observe(&Event::Attached(samples::jvm()));
+        session.observe(&Event::Attached(samples::jvm().into()));
         session.observe(&Event::Occupancy(samples::occupancy().into()));
-        session.observe(&Event::Attached(relabelled.clone()));
+        session.observe(&Event::Attached(relabelled.clone().into()));
         let (took, diagnosis) = run(session, 9).await;
         assert_eq!((took, diagnosis.jvm), (SECOND, relabelled));
     }

@@ -38,7 +38,7 @@ pub(super) struct FeedArguments {
 
 pub(super) enum Feed {
     Remote {
-        client: Client,
+        client: Box<Client>,
         stream: Box<EventStream>,
         socket: PathBuf,
         app_packages: AppPackages,
@@ -84,7 +84,7 @@ impl Feed {
                     }
                     let socket = daemon.socket().into();
                     return Ok(Self::Remote {
-                        client,
+                        client: client.into(),
                         stream: stream.into(),
                         socket,
                         app_packages: arguments.app.packages(),
@@ -132,7 +132,7 @@ impl Feed {
 
     pub(super) fn origin(&self) -> Origin {
         match self {
-            Self::Remote { client, .. } => Origin::Remote(client.clone()),
+            Self::Remote { client, .. } => Origin::Remote(Client::clone(client)),
             Self::Local { engine, .. } => Origin::Local(engine.clone()),
         }
     }

@@ -47,7 +47,7 @@ envelopes! {
 impl WindowEncoder {
     pub fn encode_replayed(&mut self, event: &Event) -> wire::ReplayHistoryResponse {
         let payload = match event {
-            Event::Attached(jvm) => Payload::Attached(jvm.to_wire()),
+            Event::Attached(jvm) => Payload::Attached(jvm.to_wire().into()),
             Event::Detached { pid } => Payload::Detached(wire::Detached { pid: *pid }),
             Event::Episode(episode) => Payload::Episode(episode.to_wire().into()),
             Event::Deadlock(deadlock) => Payload::Deadlock(deadlock.to_wire()),
@@ -69,7 +69,7 @@ impl WindowEncoder {
 impl WindowDecoder {
     pub fn decode_replayed(&mut self, payload: Payload) -> Result<Event, Malformed> {
         Ok(match payload {
-            Payload::Attached(jvm) => Event::Attached(FromWire::from_wire(jvm)?),
+            Payload::Attached(jvm) => Event::Attached(FromWire::from_wire(*jvm)?),
             Payload::Detached(wire::Detached { pid }) => Event::Detached { pid },
             Payload::Episode(episode) => Event::Episode(FromWire::from_wire(*episode)?),
             Payload::Deadlock(deadlock) => Event::Deadlock(FromWire::from_wire(deadlock)?),

@@ -22,22 +22,25 @@ fn every_kind_of_event_survives_encoding() {
         name: Some(String::new()),
     });
     let events = [
-        Event::Attached(samples::jvm()),
-        Event::Attached(Jvm {
-            host: Some("web-3".into()),
-            legacy_locking: true,
-            pid: 1,
-            java_version: None,
-            main: None,
-            user: Some("shop".into()),
-            unit: Some("shop.service".into()),
-            container_id: Some("3f".into()),
-            pod: Some(Pod::new("prod", "shop-0", "app")),
-            is_filtered: true,
-            start_time: Some(std::time::UNIX_EPOCH),
-            refusal: Some("No.".into()),
-            limitation: Some("Little.".into()),
-        }),
+        Event::Attached(samples::jvm().into()),
+        Event::Attached(
+            Jvm {
+                host: Some("web-3".into()),
+                legacy_locking: true,
+                pid: 1,
+                java_version: None,
+                main: None,
+                user: Some("shop".into()),
+                unit: Some("shop.service".into()),
+                container_id: Some("3f".into()),
+                pod: Some(Pod::new("prod", "shop-0", "app")),
+                is_filtered: true,
+                start_time: Some(std::time::UNIX_EPOCH),
+                refusal: Some("No.".into()),
+                limitation: Some("Little.".into()),
+            }
+            .into(),
+        ),
         Event::Detached { pid: 4711 },
         Event::Sampled(Sampled {
             pid: 4711,

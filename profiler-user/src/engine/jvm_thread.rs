@@ -146,7 +146,7 @@ impl JvmThread<'_> {
         if let Some(limitation) = &jvm.limitation {
             tracing::warn!("JVM {}: {limitation}", jvm.pid);
         }
-        (self.services.publish)(Event::Attached(jvm.clone()));
+        (self.services.publish)(Event::Attached(jvm.clone().into()));
         (self.set_outcome)(Ok(jvm.clone()));
     }
 

@@ -25,7 +25,7 @@ impl Scene {
             now,
             monotonic_ns: 0,
         };
-        scene.observe(Event::Attached(jvm));
+        scene.observe(Event::Attached(jvm.into()));
         scene
     }
 
@@ -166,7 +166,7 @@ fn a_relabel_keeps_the_counters_and_another_process_starts_at_zero() {
         unit: Some("shop.service".into()),
         ..samples::jvm()
     };
-    scene.observe(Event::Attached(jvm.clone()));
+    scene.observe(Event::Attached(jvm.clone().into()));
     assert_eq!(scene.value("jvm_info", &["shop.service"]), Some(1.0));
     assert_eq!(
         scene.value("episodes_total", &["monitor_held"]),
@@ -175,7 +175,7 @@ fn a_relabel_keeps_the_counters_and_another_process_starts_at_zero() {
     assert!(scene.is("pinning"));
 
     let start_time = Some(samples::time());
-    scene.observe(Event::Attached(Jvm { start_time, ..jvm }));
+    scene.observe(Event::Attached(Jvm { start_time, ..jvm }.into()));
     assert_eq!(scene.value("episodes_total", &["monitor_held"]), Some(0.0));
     assert_eq!(scene.value("jvms", &["watched"]), Some(1.0));
 }
@@ -274,10 +274,13 @@ fn labels_are_bounded_in_length_and_number_and_stay_text() {
 
     scene.now += Duration::from_secs(1);
     for pid in 1..=JVM_LIMIT as u32 + 4 {
-        scene.observe(Event::Attached(Jvm {
-            pid,
-            ..samples::jvm()
-        }));
+        scene.observe(Event::Attached(
+            Jvm {
+                pid,
+                ..samples::jvm()
+            }
+            .into(),
+        ));
     }
     let listed = scene.state.listed();
     assert_eq!((listed.len(), listed[0].state.jvm.pid), (JVM_LIMIT, 4711));

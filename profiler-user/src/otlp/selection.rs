@@ -49,7 +49,7 @@ impl JvmRecords {
         self.state.observe(event);
         let mut records = Vec::new();
         match event {
-            Event::Attached(jvm) => self.jvm = jvm.clone().into(),
+            Event::Attached(jvm) => self.jvm = jvm.clone(),
             Event::Detached { .. } => self.incidents.end(now_ns),
             Event::Episode(episode) if episode.ending.is_none() => {
                 self.open.insert(episode.id, episode.clone());

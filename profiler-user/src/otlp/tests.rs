@@ -13,12 +13,14 @@ use super::sender::{QUEUE_RECORDS, forward};
 use crate::api::Hub;
 use crate::model::{Episode, Event, Filter, Jvm, Occupancy, Pod, Trace, samples};
 
+type RecordOfPod = (Option<String>, SdkLogRecord);
+
 /// Takes a second for each request.
 #[derive(Clone, Debug, Default)]
 struct Collector {
     is_down: Arc<AtomicBool>,
     pod: Option<String>,
-    received: Arc<Mutex<Vec<(Option<String>, SdkLogRecord)>>>,
+    received: Arc<Mutex<Vec<RecordOfPod>>>,
 }
 
 impl LogExporter for Collector {
@@ -66,7 +68,7 @@ async fn run(collector: &Collector, publish: impl AsyncFnOnce(&Hub)) -> u64 {
         ..Filter::default()
     });
     let publishing = async {
-        hub.publish(Event::Attached(samples::jvm()));
+        hub.publish(Event::Attached(samples::jvm().into()));
         publish(&hub).await;
         hub.close();
     };
@@ -91,10 +93,13 @@ async fn an_episode_has_its_span_and_the_pod_that_became_known_after_the_attach(
     let trace = Trace::new("ab".repeat(16), "cd".repeat(8));
     run(&collector, async |hub| {
         let pod = Some(Pod::new("prod", "shop-0", "app"));
-        hub.publish(Event::Attached(Jvm {
-            pod,
-            ..samples::jvm()
-        }));
+        hub.publish(Event::Attached(
+            Jvm {
+                pod,
+                ..samples::jvm()
+            }
+            .into(),
+        ));
         hub.publish(Event::Episode(Arc::new(Episode {
             trace,
             ..samples::episode()

@@ -164,7 +164,7 @@ mod tests {
         let window = samples::occupancy();
         let site = window.sites[0].site.clone();
         for event in [
-            Event::Attached(samples::jvm()),
+            Event::Attached(samples::jvm().into()),
             Event::Occupancy(window.into()),
             Event::Detached { pid: 4711 },
         ] {

@@ -7,7 +7,7 @@ const VERSION_1: &[u8] = include_bytes!("recording-v1.pinwatch");
 fn events() -> Vec<Event> {
     let (pid, count) = (4711, 3);
     vec![
-        Event::Attached(samples::jvm()),
+        Event::Attached(samples::jvm().into()),
         Event::Episode(samples::episode().into()),
         Event::Episode(samples::full_episode().into()),
         Event::Episode(samples::episode().into()),

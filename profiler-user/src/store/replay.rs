@@ -57,7 +57,7 @@ impl Replay {
         }
         let mut by_pid = HashMap::new();
         for (id, watch) in &selection.watches {
-            let (pid, attached) = (watch.jvm.pid, Event::Attached(watch.jvm.clone()));
+            let (pid, attached) = (watch.jvm.pid, Event::Attached(watch.jvm.clone().into()));
             let opening = match by_pid.insert(pid, watch) {
                 Some(earlier) if watch.continues(earlier) => vec![gap(Some(pid))],
                 // It ended while nobody watched, since another process has its id.

@@ -32,7 +32,7 @@ async fn what_the_hub_publishes_can_be_paged_summed_and_replayed() {
         })
     };
     daemon.publish([
-        Event::Attached(jvm(1)),
+        Event::Attached(jvm(1).into()),
         Event::Deadlock(deadlock(1, false).into()),
     ]);
     daemon.publish((1..=150).map(recent));
@@ -81,7 +81,10 @@ async fn what_the_hub_publishes_can_be_paged_summed_and_replayed() {
     while let Some(event) = soon(replay.next()).await.unwrap() {
         events.push(event);
     }
-    assert_eq!((&events[0], events.len()), (&Event::Attached(jvm(1)), 152));
+    assert_eq!(
+        (&events[0], events.len()),
+        (&Event::Attached(jvm(1).into()), 152)
+    );
 
     let mut stock = PinwatchServiceClient::new(daemon.channel().await);
     let empty = wire::QueryEpisodesRequest::default;

@@ -41,15 +41,15 @@ async fn a_new_client_catches_up_and_then_follows() {
         ..deadlock(2, ended)
     };
     daemon.publish([
-        Event::Attached(jvm(1)),
+        Event::Attached(jvm(1).into()),
         standing.clone(),
         event(open(10)),
         event(open(11)),
         event(closed(11, 300)),
-        Event::Attached(jvm(2)),
+        Event::Attached(jvm(2).into()),
         Event::Deadlock(dissolving(false).into()),
         Event::Deadlock(dissolving(true).into()),
-        Event::Attached(jvm(3)),
+        Event::Attached(jvm(3).into()),
         Event::Detached { pid: 3 },
     ]);
     let mut stream = daemon.watch(Filter::default()).await;
@@ -65,8 +65,8 @@ async fn a_new_client_catches_up_and_then_follows() {
     assert_eq!(
         events,
         [
-            Event::Attached(jvm(1)),
-            Event::Attached(jvm(2)),
+            Event::Attached(jvm(1).into()),
+            Event::Attached(jvm(2).into()),
             event(Episode {
                 duration_ns: caught_up.duration_ns,
                 ..open(10)
@@ -95,7 +95,7 @@ async fn the_server_filters_by_jvm_duration_and_cause() {
         })
     };
     daemon.publish([
-        Event::Attached(jvm(2)),
+        Event::Attached(jvm(2).into()),
         event(closed(1, 19)),
         event(closed(2, 20)),
         event(Episode {
@@ -252,14 +252,14 @@ async fn subscribers_that_race_with_the_engine_see_no_gap_and_no_repeat() {
     let hub = Hub::default();
     let publisher = hub.clone();
     let engine = tokio::task::spawn_blocking(move || {
-        (0..JVMS).for_each(|pid| publisher.publish(Event::Attached(jvm(pid))));
+        (0..JVMS).for_each(|pid| publisher.publish(Event::Attached(jvm(pid).into())));
         publisher.close();
     });
     let subscriptions: Vec<_> = (0..20).map(|_| hub.subscribe(Filter::default())).collect();
     for mut subscription in subscriptions {
         for pid in 0..JVMS {
             let delivery = soon(subscription.next()).await.unwrap().unwrap();
-            assert_eq!(delivery.event, Event::Attached(jvm(pid)));
+            assert_eq!(delivery.event, Event::Attached(jvm(pid).into()));
         }
         assert_eq!(soon(subscription.next()).await, Ok(None));
     }

@@ -67,7 +67,7 @@ async fn windows_are_short_only_while_a_stream_wants_them() {
 #[tokio::test]
 async fn an_empty_request_diagnoses_every_jvm() {
     let daemon = Daemon::start(Hub::default()).await;
-    daemon.publish([1, 2].map(|pid| Event::Attached(jvm(pid))));
+    daemon.publish([1, 2].map(|pid| Event::Attached(jvm(pid).into())));
     daemon.publish([Event::Deadlock(deadlock(1, false).into())]);
     let mut client = PinwatchServiceClient::new(daemon.channel().await);
     let call = tokio::spawn(async move { client.diagnose(wire::DiagnoseRequest::default()).await });

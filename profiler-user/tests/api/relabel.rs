@@ -25,7 +25,7 @@ fn descriptions() -> [Jvm; 3] {
 #[tokio::test]
 async fn clients_get_a_relabel_and_hear_of_the_end_of_a_replaced_jvm() {
     let daemon = Daemon::start(Hub::default()).await;
-    let [first, relabelled, other] = descriptions().map(Event::Attached);
+    let [first, relabelled, other] = descriptions().map(|jvm| Event::Attached(jvm.into()));
     let standing = Event::Deadlock(deadlock(1, false).into());
     let mut early = daemon.watch(Filter::default()).await;
     daemon.publish([first.clone(), standing.clone(), relabelled.clone()]);
@@ -56,7 +56,7 @@ fn a_recording_has_one_jvm_for_a_relabel_and_two_for_a_reused_pid() {
     let mut bytes = Vec::new();
     let mut recorder = Recorder::start(&mut bytes).unwrap();
     for jvm in descriptions() {
-        recorder.add(&Event::Attached(jvm)).unwrap();
+        recorder.add(&Event::Attached(jvm.into())).unwrap();
         recorder
             .add(&Event::Occupancy(window.clone().into()))
             .unwrap();

@@ -59,7 +59,7 @@ async fn skip(stream: &mut EventStream, count: usize) -> u64 {
 async fn a_client_gets_what_was_in_flight_and_what_came_while_it_was_away() {
     let daemon = Daemon::start(Hub::default()).await;
     let events = [
-        Event::Attached(jvm(1)),
+        Event::Attached(jvm(1).into()),
         event(closed(1, 5)),
         event(closed(2, 5)),
         event(closed(3, 5)),
@@ -93,7 +93,7 @@ async fn a_restarted_daemon_or_another_filter_is_a_gap() {
     );
     let mut sequences = Vec::new();
     for daemon in [&old, &new] {
-        daemon.publish([Event::Attached(jvm(1))]);
+        daemon.publish([Event::Attached(jvm(1).into())]);
         sequences.push(skip(&mut daemon.watch(Filter::default()).await, 1).await);
     }
     let other = Filter {
@@ -105,7 +105,10 @@ async fn a_restarted_daemon_or_another_filter_is_a_gap() {
     let refiltered = resume(&new, &other, sequences[1]).await;
     new.hub.close();
     for stream in [restarted, refiltered] {
-        assert_eq!(read_resumed(stream).await, [GAP, Event::Attached(jvm(1))]);
+        assert_eq!(
+            read_resumed(stream).await,
+            [GAP, Event::Attached(jvm(1).into())]
+        );
     }
 }
 
@@ -114,7 +117,7 @@ async fn too_many_missed_events_are_a_gap() {
     for (missed, is_gap) in [(4096, false), (4097, true)] {
         let hub = Hub::default();
         let mut first = hub.subscribe_resumable(Filter::default(), None);
-        hub.publish(Event::Attached(jvm(1)));
+        hub.publish(Event::Attached(jvm(1).into()));
         let sequence = first.next().await.unwrap().unwrap().sequence;
         drop(first);
         (0..missed).for_each(|id| hub.publish(event(closed(id, 5))));

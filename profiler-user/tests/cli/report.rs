@@ -303,7 +303,9 @@ fn wall_time_is_a_second_profile_and_bottlenecks_stay_text() {
     window.wall = vec![total(false), total(false), total(true)];
     let file = fs::File::create(&path).unwrap();
     let mut recorder = pinwatch::recording::Recorder::start(file).unwrap();
-    recorder.add(&Event::Attached(samples::jvm())).unwrap();
+    recorder
+        .add(&Event::Attached(samples::jvm().into()))
+        .unwrap();
     recorder.add(&Event::Occupancy(window.into())).unwrap();
     recorder.finish().unwrap();
 

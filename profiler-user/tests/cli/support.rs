@@ -114,7 +114,7 @@ impl Daemon {
         let folder = TempDir::new().unwrap();
         let path = folder.path().join("pinwatch.sock");
         let hub = Hub::default();
-        hub.publish(Event::Attached(jvm()));
+        hub.publish(Event::Attached(jvm().into()));
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()

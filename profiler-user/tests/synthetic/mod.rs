@@ -68,7 +68,7 @@ pub fn write(path: &Path, episodes: u64, suffix: &str) {
     window.queue.observed_ns = window.duration_ns;
 
     let mut recorder = Recorder::start(BufWriter::new(File::create(path).unwrap())).unwrap();
-    recorder.add(&Event::Attached(jvm)).unwrap();
+    recorder.add(&Event::Attached(jvm.into())).unwrap();
     for batch in 0..episodes.div_ceil(EPISODES_PER_WINDOW) {
         let site = &sites[(batch % SITES) as usize];
         episode.stack = site.stack.clone();
@@ -128,7 +128,7 @@ fn models() -> (Jvm, Episode, Occupancy, Deadlock) {
         }
     }
     (
-        jvm.unwrap(),
+        Arc::unwrap_or_clone(jvm.unwrap()),
         episode.unwrap(),
         window.unwrap(),
         deadlock.unwrap(),

@@ -49,7 +49,7 @@ impl JvmState {
                 self.has_ended = true;
             }
             Event::Attached(jvm) => {
-                self.jvm = jvm.clone();
+                self.jvm = Jvm::clone(jvm);
                 self.is_attached = true;
             }
             Event::Detached { .. } => self.has_ended = true,
@@ -116,7 +116,7 @@ mod tests {
             max_windows,
             stack_bytes: None,
         });
-        state.observe(&Event::Attached(samples::jvm()));
+        state.observe(&Event::Attached(samples::jvm().into()));
         state
     }
 
@@ -194,7 +194,7 @@ mod tests {
             findings: Vec::new(),
             ..state.diagnosis()
         };
-        state.observe(&Event::Attached(relabelled.clone()));
+        state.observe(&Event::Attached(relabelled.clone().into()));
         let notes = Vec::new();
         assert_eq!(
             Diagnosis {
@@ -206,10 +206,13 @@ mod tests {
         );
         assert!(!state.has_ended);
 
-        state.observe(&Event::Attached(Jvm {
-            start_time: Some(samples::time()),
-            ..samples::jvm()
-        }));
+        state.observe(&Event::Attached(
+            Jvm {
+                start_time: Some(samples::time()),
+                ..samples::jvm()
+            }
+            .into(),
+        ));
         assert_eq!((state.has_ended, state.jvm), (true, relabelled));
     }
 }

@@ -58,7 +58,7 @@ impl<T> JvmTable<T> {
             self.ended.insert(ended.order, ended.value);
         }
         if let Event::Attached(jvm) = event {
-            self.live_or_insert_with(pid, || start(jvm)).jvm = Some(jvm.clone());
+            self.live_or_insert_with(pid, || start(jvm)).jvm = Some(Jvm::clone(jvm));
         }
         if let Some(value) = self.live_mut(pid) {
             observe(value, event);
@@ -183,11 +183,15 @@ mod tests {
     }
 
     fn attached(start_second: Option<u64>, limitation: Option<&str>) -> Event {
-        Event::Attached(Jvm {
-            start_time: start_second.map(|second| samples::time() + Duration::from_secs(second)),
-            limitation: limitation.map(String::from),
-            ..samples::jvm()
-        })
+        Event::Attached(
+            Jvm {
+                start_time: start_second
+                    .map(|second| samples::time() + Duration::from_secs(second)),
+                limitation: limitation.map(String::from),
+                ..samples::jvm()
+            }
+            .into(),
+        )
     }
 
     #[test]

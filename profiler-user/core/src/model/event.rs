@@ -12,7 +12,7 @@ use super::{Deadlock, Episode, MonitorPinning, Occupancy, Pod, Sampled};
 pub enum Event {
     /// From here on, nothing in this JVM is missed without a [`Loss`].
     #[serde(serialize_with = "attached")]
-    Attached(Jvm),
+    Attached(Arc<Jvm>),
     /// The JVM has ended. Its episodes were closed before this.
     Detached {
         pid: u32,

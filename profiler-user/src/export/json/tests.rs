@@ -47,7 +47,7 @@ fn links() -> Value {
 #[test]
 fn short_lines() {
     assert_eq!(
-        line(Event::Attached(samples::jvm())),
+        line(Event::Attached(samples::jvm().into())),
         r#"{"type":"attached","pid":4711,"java_version":"21.0.10","main":"com.shop.Main"}"#
     );
     assert_eq!(

@@ -44,7 +44,7 @@ fn a_session_folds_repeats_and_sums_them_before_the_detach() {
     frames.pop();
     recompiled.stack.frames = frames.into();
     let text = render([
-        Event::Attached(samples::jvm()),
+        Event::Attached(samples::jvm().into()),
         Event::Episode(samples::episode().into()),
         Event::Episode(lasting(18, 70, Some(Ending::Finished)).into()),
         Event::Episode(recompiled.into()),
@@ -75,11 +75,14 @@ detached from pid 4711
 #[test]
 fn a_second_description_of_a_jvm_prints_only_a_new_limitation() {
     let attached = |start_second, limitation: Option<&str>| {
-        Event::Attached(Jvm {
-            start_time: Some(samples::time() + std::time::Duration::from_secs(start_second)),
-            limitation: limitation.map(String::from),
-            ..samples::jvm()
-        })
+        Event::Attached(
+            Jvm {
+                start_time: Some(samples::time() + std::time::Duration::from_secs(start_second)),
+                limitation: limitation.map(String::from),
+                ..samples::jvm()
+            }
+            .into(),
+        )
     };
     let text = render([
         attached(0, None),

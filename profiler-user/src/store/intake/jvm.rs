@@ -97,7 +97,7 @@ impl JvmIntake {
         self.state.observe(event);
         match event {
             Event::Attached(jvm) => {
-                self.watch.jvm = jvm.clone();
+                self.watch.jvm = jvm.as_ref().clone();
                 self.is_changed = true;
             }
             Event::Detached { .. } => self.end(pending, now_ns),

@@ -52,7 +52,7 @@ fn another_process_with_the_same_id_is_another_jvm() {
     let mut run = Run::attached_to(other.clone(), options(directory.path()), now_ns + SECOND);
     run.commit();
     assert_eq!(summary(&run.history_reader).jvms.len(), 2);
-    let ending = [Event::Detached { pid: PID }, Event::Attached(other)];
+    let ending = [Event::Detached { pid: PID }, Event::Attached(other.into())];
     assert!(replay(&run.history_reader).ends_with(&ending));
 }
 

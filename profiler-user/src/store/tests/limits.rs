@@ -61,7 +61,7 @@ fn a_storm_keeps_the_longest_episodes_and_counts_the_rest() {
 fn what_is_too_old_goes_with_its_stacks_unless_it_is_open() {
     let directory = TempDir::new().unwrap();
     let mut run = Run::new(directory.path());
-    run.offer(Event::Attached(jvm(7)));
+    run.offer(Event::Attached(jvm(7).into()));
     run.offer(Event::Detached { pid: 7 });
     run.hold();
     bulk(&mut run);
@@ -135,7 +135,7 @@ fn a_commit_that_can_never_fit_is_a_loss_and_blocks_nothing() {
 #[test]
 fn an_idle_jvm_takes_a_window_an_hour_and_few_commits() {
     let mut intake = Intake::new("boot".into(), StoreOptions::MIN_BYTES, 0);
-    intake.offer(&Event::Attached(jvm(PID)), 0);
+    intake.offer(&Event::Attached(jvm(PID).into()), 0);
     let (mut commits, mut stored) = (0, std::collections::BTreeMap::new());
     for now_ns in (0..2 * 3600).map(|second| second * SECOND) {
         let window = Occupancy {
@@ -165,7 +165,7 @@ fn beside_a_neighbour(directory: &Path) -> Run {
         ..options(directory)
     };
     let mut run = Run::with(options, now_ns() - 6 * 86_400 * SECOND);
-    run.offer(Event::Attached(jvm(NEIGHBOUR)));
+    run.offer(Event::Attached(jvm(NEIGHBOUR).into()));
     run.pass(Occupancy {
         pid: NEIGHBOUR,
         ..samples::occupancy()

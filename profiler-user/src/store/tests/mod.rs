@@ -55,7 +55,7 @@ impl Run {
             now_ns,
             last_id: 0,
         };
-        run.offer(Event::Attached(jvm));
+        run.offer(Event::Attached(jvm.into()));
         run
     }
 

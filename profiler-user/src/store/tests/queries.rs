@@ -35,7 +35,7 @@ fn every_field_comes_back_in_the_order_of_a_live_stream() {
         ..deadlock
     };
     let expected = [
-        Event::Attached(jvm(PID)),
+        Event::Attached(jvm(PID).into()),
         Event::Occupancy(window.into()),
         Event::Episode(Episode { id, ..episode }.into()),
         Event::Lost(loss),
@@ -50,7 +50,7 @@ fn each_filter_selects_and_a_hold_counts_wherever_it_overlaps() {
     let directory = TempDir::new().unwrap();
     let mut run = Run::new(directory.path());
     let start_ns = run.now_ns;
-    run.offer(Event::Attached(jvm(7)));
+    run.offer(Event::Attached(jvm(7).into()));
     run.now_ns += 10 * SECOND;
     run.pin(SECOND);
     let open = run.hold();
@@ -258,7 +258,7 @@ fn a_relabel_keeps_the_watch_and_another_process_starts_a_new_one() {
     };
     run.pass(starved());
     run.hold();
-    run.offer(Event::Attached(relabelled.clone()));
+    run.offer(Event::Attached(relabelled.clone().into()));
     run.pass(starved());
     run.commit();
     assert_eq!(
@@ -267,7 +267,7 @@ fn a_relabel_keeps_the_watch_and_another_process_starts_a_new_one() {
     );
     assert_eq!(episodes(&run.history_reader)[0].ending, None);
 
-    run.offer(Event::Attached(other.clone()));
+    run.offer(Event::Attached(other.clone().into()));
     run.pass(starved());
     run.commit();
     let jvms = summary(&run.history_reader).jvms.into_iter();
@@ -280,9 +280,9 @@ fn a_relabel_keeps_the_watch_and_another_process_starts_a_new_one() {
     assert_eq!(
         events,
         [
-            Event::Attached(relabelled),
+            Event::Attached(relabelled.into()),
             Event::Detached { pid: PID },
-            Event::Attached(other)
+            Event::Attached(other.into())
         ]
     );
 }

@@ -53,7 +53,7 @@ impl Scene {
 
     pub fn attach(&mut self, jvm: Jvm) {
         self.pid = jvm.pid;
-        self.state.apply(&Event::Attached(jvm));
+        self.state.apply(&Event::Attached(jvm.into()));
     }
 
     pub fn play(&mut self, windows: u64, window: impl Fn(u64) -> Occupancy) {

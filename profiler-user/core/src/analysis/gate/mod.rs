@@ -62,7 +62,7 @@ impl JvmObserver for GateTotals {
 
     fn observe(&mut self, event: &Event) {
         match event {
-            Event::Attached(jvm) => self.jvm = jvm.clone(),
+            Event::Attached(jvm) => self.jvm = Jvm::clone(jvm),
             Event::Lost(loss) => self.lost_windows |= loss.stage == LossStage::Client,
             _ => {}
         }

@@ -25,7 +25,7 @@ fn window() -> Occupancy {
 
 fn gate(budget: GateBudget, allowed: &str, window: Occupancy) -> Gate {
     let mut gate = Gate::new(budget, AllowList::parse(allowed).unwrap(), Vec::new());
-    gate.observe(&Event::Attached(samples::jvm()));
+    gate.observe(&Event::Attached(samples::jvm().into()));
     gate.observe(&Event::Occupancy(window.into()));
     gate
 }
@@ -73,7 +73,7 @@ fn what_is_allowed_counts_against_neither() {
 #[test]
 fn one_site_in_two_jvms_is_listed_once() {
     let mut gate = gate(episodes(20), "", window());
-    gate.observe(&Event::Attached(samples::jvm()));
+    gate.observe(&Event::Attached(samples::jvm().into()));
     gate.observe(&Event::Occupancy(window().into()));
     let result = gate.finish(&[], &[]);
     let first = &result.sites[0].site;
@@ -241,7 +241,7 @@ fn a_site_of_the_baseline_fails_only_once_it_is_worse() {
     let against = |baseline: Occupancy, window: Occupancy| {
         let baseline = diagnose(&samples::jvm(), &Tally::from_iter([&baseline]), None, None);
         let mut gate = Gate::new(default_budget(), AllowList::default(), vec![baseline]);
-        gate.observe(&Event::Attached(samples::jvm()));
+        gate.observe(&Event::Attached(samples::jvm().into()));
         gate.observe(&Event::Occupancy(window.into()));
         let result = gate.finish(&[], &[]);
         (result.outcome(), result.known.len())
