@@ -104,11 +104,11 @@ END
     check "the node is ready" eventually kubectl wait --for condition=Ready node/$node --timeout 5s
 }
 
-# It writes what it receives to logs.json and traces.json.
+# start_collector [TLS]: it writes what it receives to logs.json and traces.json. TLS is that of its gRPC port.
 start_collector() {
     cat >collector.yaml <<END
 receivers:
-  otlp: {protocols: {grpc: {endpoint: "$node_ip:4317"}, http: {endpoint: "$node_ip:4318"}}}
+  otlp: {protocols: {grpc: {endpoint: "$node_ip:4317"${1:+, tls: $1}}, http: {endpoint: "$node_ip:4318"}}}
 exporters:
   file/logs: {path: $LOGS/logs.json, append: true}
   file/traces: {path: $LOGS/traces.json, append: true}
@@ -120,6 +120,14 @@ service:
 END
     start collector otelcol --config collector.yaml
     collector=$!
+}
+
+# restart_collector [TLS]: it starts with no records.
+restart_collector() {
+    kill $collector
+    wait $collector || true
+    rm "$LOGS/logs.json"
+    start_collector "$@"
 }
 
 # start_prometheus IP: it labels that daemon as the chart's PodMonitor would, and has the chart's rules.

@@ -200,14 +200,11 @@ echo "memory: $(metrics | sed -n 's/^pinwatch_resident_memory_bytes[^ ]* //p') b
 check "the pod is deleted" kubectl --namespace prod delete deployment pinning --cascade=foreground --timeout 120s
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=ca -keyout ca.key -out ca.crt 2>/dev/null
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=pinwatch -keyout tls.key -out tls.crt \
-    -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext "subjectAltName=$(seq -f IP:10.78.0.%g -s , 2 20)" 2>/dev/null
+    -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext "subjectAltName=IP:$node_ip,$(seq -f IP:10.78.0.%g -s , 2 20)" 2>/dev/null
 kubectl --namespace monitoring create secret generic tls --from-file tls.crt --from-file tls.key --from-file ca.crt >/dev/null
 check "no baggage has reached the Collector or the history" \
     eval '! grep --recursive --files-with-matches $baggage "$LOGS/logs.json" /var/lib/pinwatch-kubernetes'
-rm "$LOGS/logs.json"
-kill $collector
-wait $collector || true
-start_collector
+restart_collector
 # The next daemon attaches to the healthy JVM while its pod cannot be named.
 link=$(echo /var/log/containers/healthy-*_prod_*)
 mv "$link" hidden-link
@@ -223,6 +220,7 @@ check "the history has outlived the pod and the daemon" \
 check "its episodes have their traces" has '.type == "episode" and .trace.trace_id != null' pinwatch history "$pod" --format json
 check "a recording of it comes through kubectl" eval 'pinwatch history "$pod" --output - >incident.pinwatch'
 check "its report names the pod" says "STARVED.*$pod" "$INPUTS/pinwatch" report incident.pinwatch
+check "it has no other pod" eval '! says "prod/healthy" "$INPUTS/pinwatch" report incident.pinwatch'
 check "the name selects that JVM alone" eval '! has ".pod.workload == \"healthy\"" pinwatch history "$pod" --format json'
 remote=("$INPUTS/pinwatch" list --connect "https://$(daemon_field .status.podIP):10465")
 check "a client with a certificate is served" says 'pod prod/healthy' "${remote[@]}" --tls-cert tls.crt --tls-key tls.key --tls-ca ca.crt
@@ -230,4 +228,13 @@ check "a client without one is not" eval '! curl --max-time 10 --cacert ca.crt -
 check "a pinning pod starts again" deploy prod pinning 500m
 load prod pinning
 check "records also arrive over HTTP" eventually has_record pinwatch.episode
+
+tls_variables=$(jq --null-input --compact-output '{CERTIFICATE: "ca.crt", CLIENT_CERTIFICATE: "tls.crt", CLIENT_KEY: "tls.key"}
+    | to_entries | map({name: "OTEL_EXPORTER_OTLP_\(.key)", value: "/etc/pinwatch-tls/\(.value)"})')
+require "an upgrade sets tight limits" chart upgrade --reuse-values --set "config.otlp-endpoint=https://$node_ip:4317" \
+    --set-json "env=$tls_variables" --set resources.limits.cpu=100m,resources.limits.memory=128Mi
+require "the daemon is ready within them" daemon_is_ready
+check "the answer is the same" has "$explains_the_pin" pinwatch check prod/pinning --format json
+restart_collector "{cert_file: tls.crt, key_file: tls.key, client_ca_file: ca.crt}"
+check "records arrive over mutual TLS" eventually has_record pinwatch.episode
 finish

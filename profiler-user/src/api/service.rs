@@ -189,6 +189,7 @@ impl PinwatchService for Service {
             since: FromWire::from_wire(request.since).map_err(invalid)?,
             until: FromWire::from_wire(request.until).map_err(invalid)?,
             pids: request.pids,
+            jvm: request.jvm,
             ..HistoryFilter::default()
         };
         check_filter(&filter)?;

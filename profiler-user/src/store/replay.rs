@@ -38,7 +38,7 @@ enum TieOrder {
 }
 
 impl HistoryReader {
-    /// Only the filter's range and PIDs apply.
+    /// Only the filter's range and JVMs apply.
     pub fn replay(&self, filter: &HistoryFilter) -> Result<Replay, StoreError> {
         self.read(|reader| Replay::start(self.clone(), reader, filter))
     }

@@ -86,6 +86,17 @@ async fn what_the_hub_publishes_can_be_paged_summed_and_replayed() {
         (&Event::Attached(jvm(1).into()), 152)
     );
 
+    let another_name = HistoryFilter {
+        jvm: "orders".into(),
+        ..HistoryFilter::default()
+    };
+    longest.token.clear();
+    let page = client.episodes(&another_name, &longest).await.unwrap();
+    let summary = client.summarize(&another_name).await.unwrap();
+    assert!(page.episodes.is_empty() && summary.jvms.is_empty());
+    let mut replay = client.replay(&another_name).await.unwrap();
+    assert_eq!(soon(replay.next()).await.unwrap(), None);
+
     let mut stock = PinwatchServiceClient::new(daemon.channel().await);
     let empty = wire::QueryEpisodesRequest::default;
     let page = stock.query_episodes(empty()).await.unwrap().into_inner();

@@ -138,7 +138,7 @@ impl Client {
             .map_err(|error| malformed(&self.address, error))
     }
 
-    /// Only the filter's range and PIDs apply.
+    /// Only the filter's range and JVMs apply.
     pub async fn replay(
         &mut self,
         filter: &HistoryFilter,
@@ -147,6 +147,7 @@ impl Client {
             since: filter.since.to_wire(),
             until: filter.until.to_wire(),
             pids: filter.pids.clone(),
+            jvm: filter.jvm.clone(),
         });
         let responses = answer(&self.address, call).await?;
         let mut decoder = WindowDecoder::default();
