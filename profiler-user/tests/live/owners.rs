@@ -165,17 +165,16 @@ fn queued_synchronizers_name_their_owner_and_first_waiter() {
 fn other_waits_name_what_they_are_for() {
     each_at_once(jdk::supported(), |&jdk| {
         let mut session = Session::start(jdk, &["clinit_wait", "park_blocker", "sync_socket"]);
-        let pin = lasting_pin(&mut session, "clinit_wait");
-        assert_waits_for(&pin.episode, "class_init", "fixture.ClassInits$Slow");
-        let initialiser = pin.episode.owner.as_ref();
-        // It is reading the test's next command.
-        assert_doing(
-            initialiser,
-            "in_native",
-            None,
-            "fixture.ClassInits$Slow.<clinit>",
-        );
-        assert_chain_to_owner(&pin);
+        // From JDK 26 the waiter unmounts, as the corpus checks.
+        if jdk.feature() < 26 {
+            let pin = lasting_pin(&mut session, "clinit_wait");
+            assert_waits_for(&pin.episode, "class_init", "fixture.ClassInits$Slow");
+            let initialiser = pin.episode.owner.as_ref();
+            // It is reading the test's next command.
+            let frame = "fixture.ClassInits$Slow.<clinit>";
+            assert_doing(initialiser, "in_native", None, frame);
+            assert_chain_to_owner(&pin);
+        }
 
         let parked = session.pin("park_blocker").episode;
         assert_waits_for(&parked, "blocker", "fixture.Synchronizers$Ticket");
