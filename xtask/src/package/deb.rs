@@ -23,6 +23,10 @@ pub fn pack(root: &Path, arch: &Arch) -> Result<PathBuf> {
         fill_template("changelog", arch)?.replace("@DATE@", &date),
     )?;
     tree::compress(&changelog)?;
+    tree::copy(
+        &Path::new(TEMPLATES).join("lintian-overrides"),
+        &root.join("usr/share/lintian/overrides/pinwatch"),
+    )?;
 
     let in_root = |script| {
         Command::new("sh")
