@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::image::{self, ImageRoot};
-use super::{OUTPUT, VERSION, tree};
+use super::{OUTPUT, VERSION, pack_folder, tree};
 use crate::command::Run;
 
 const CHART: &str = "xtask/chart";
@@ -60,21 +60,6 @@ pub fn pack_chart() -> Result<PathBuf> {
         fs::read_to_string(&description)?.replace("@VERSION@", VERSION),
     )?;
     let archive = Path::new(OUTPUT).join(format!("pinwatch-{VERSION}.chart.tgz"));
-    Command::new("tar")
-        .args([
-            "--create",
-            "--gzip",
-            "--sort=name",
-            "--owner=0",
-            "--group=0",
-            "--file",
-        ])
-        .args([
-            &archive,
-            Path::new("--directory"),
-            staging.path(),
-            Path::new("pinwatch"),
-        ])
-        .run()?;
+    pack_folder(&chart, "pinwatch", &archive)?;
     Ok(archive)
 }

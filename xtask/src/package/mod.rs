@@ -103,6 +103,12 @@ fn build_static(options: PackageOptions, arch: &Arch) -> Result<PathBuf> {
 fn pack_tarball(prefix: &Path, arch: &Arch) -> Result<PathBuf> {
     let name = format!("pinwatch-{VERSION}-{}-linux", arch.rust_name);
     let tarball = Path::new(OUTPUT).join(format!("{name}.tar.gz"));
+    pack_folder(prefix, &name, &tarball)?;
+    Ok(tarball)
+}
+
+/// Writes a tarball that unpacks to a copy of `folder` called `name`.
+fn pack_folder(folder: &Path, name: &str, tarball: &Path) -> Result<()> {
     Command::new("tar")
         .args([
             "--create",
@@ -113,7 +119,6 @@ fn pack_tarball(prefix: &Path, arch: &Arch) -> Result<PathBuf> {
         ])
         .arg(format!("--transform=s,^\\.,{name},"))
         .args(["--file".as_ref(), tarball.as_os_str()])
-        .args(["--directory".as_ref(), prefix.as_os_str(), ".".as_ref()])
-        .run()?;
-    Ok(tarball)
+        .args(["--directory".as_ref(), folder.as_os_str(), ".".as_ref()])
+        .run()
 }
