@@ -18,7 +18,7 @@ const QUEUE_LENGTH: usize = 64;
 const STALL_LIMIT: Duration = Duration::from_secs(3);
 
 pub(super) enum PrintJob {
-    Event(Box<Event>),
+    Event(Event),
     /// Time to sum up what was folded.
     Tick,
 }

@@ -101,7 +101,7 @@ async fn forward(feed: &mut Feed, printer: &Printer, until: Option<u32>) -> Resu
         };
         let Some(event) = event else { break };
         let is_last = matches!(event, Event::Detached { pid } if Some(pid) == until);
-        slot.send(PrintJob::Event(event.into()));
+        slot.send(PrintJob::Event(event));
         if is_last {
             break;
         }
