@@ -11,6 +11,7 @@ pub use crate::copying::PieceKind;
 use crate::layout::Layout;
 use crate::pin::WAIT_KINDS;
 
+/// The ring buffer's size on a large host. Userspace makes it smaller where there are few CPUs.
 pub const RING_BYTES: u32 = 8 << 20;
 /// A carrier that wakes after being idle for this long is announced with [`record::CARRIER`].
 pub const LONG_REST_NS: u64 = 900_000_000;
@@ -26,6 +27,8 @@ pub const MAX_FUNCTIONS: u32 = 1024;
 pub struct Kernel {
     /// The inode of pinwatch's PID namespace, or zero for the initial one.
     pub pid_namespace: u32,
+    /// The size of the ring buffer.
+    pub ring_bytes: u32,
     pub task_state: u32,
     pub task_flags: u32,
     /// Zero in a kernel for one CPU, where no wake-up can overtake a sleep.
@@ -110,6 +113,8 @@ pub struct Control {
     pub sample_spacing_ns: u64,
     /// A hold that was not captured is reported all the same if it lasts this long.
     pub long_hold_ns: u64,
+    /// Not zero while userspace reads this JVM's records on a timer, so that they need wake nobody.
+    pub is_polled: u64,
 }
 
 /// The field of `CarrierThread` that has `value` while the JDK has asked for a spare carrier.

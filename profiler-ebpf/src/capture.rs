@@ -17,10 +17,10 @@ const FEW_NATIVE_BYTES: u64 = 4096;
 const CHUNK_HAS_BITMAP: u8 = 1 << 4;
 
 impl<P: ReadMemory> JvmView<'_, P> {
-    /// Reads a sleeping carrier's `JavaThread` into `sleep`, of which the caller has set
-    /// `registers`, `java_thread` and `continuation_entry`. [`Wait::Vm`] means that it is no pin.
+    /// Reads into `sleep` what a sleeping carrier waits in, which is all that counting a hold takes.
+    /// The caller has set `registers` and `java_thread`. [`Wait::Vm`] means that it is no pin.
     #[inline(always)]
-    pub fn observe(&self, sleep: &mut Sleep) -> Option<Wait> {
+    pub fn observe_wait(&self, sleep: &mut Sleep) -> Option<Wait> {
         let (memory, layout, java_thread) = (self.memory, &self.layout.thread, sleep.java_thread);
         let wait = pin::classify(memory, layout, java_thread, &sleep.registers)?;
         if wait == Wait::Vm {
@@ -31,20 +31,28 @@ impl<P: ReadMemory> JvmView<'_, P> {
             sleep.wait = Wait::Handover as u32;
         }
         sleep.operation = pin::operation(memory, layout, java_thread, wait)?;
+        Some(wait)
+    }
+
+    /// Adds where the thread left Java code, and what it holds. The caller has set
+    /// `continuation_entry` too.
+    #[inline(always)]
+    pub fn observe_frame(&self, sleep: &mut Sleep) -> Option<()> {
+        let (memory, layout, java_thread) = (self.memory, &self.layout.thread, sleep.java_thread);
         sleep.anchor = self.anchor(java_thread)?;
         if layout.is_minimal() {
-            return Some(wait);
+            return Some(());
         }
         sleep.pin_count = memory.int(sleep.continuation_entry, layout.entry_pin_count)?;
         if layout.held_monitors != 0 {
             sleep.held_monitors = memory.int(java_thread, layout.held_monitors)?;
         }
-        if wait == Wait::MonitorEnter
+        if sleep.wait == Wait::MonitorEnter as u32
             && memory.byte(java_thread, layout.pending_monitor_from_java)? == 0
         {
             sleep.flags |= flag::JNI_MONITOR;
         }
-        Some(wait)
+        Some(())
     }
 
     /// Whether the JDK has made the carrier the current thread for a moment.

@@ -1,7 +1,8 @@
 //! The maps. Userspace finds them by name.
 //!
-//! All are preallocated. The probes add threads while they hold a run queue's lock, and before
-//! Linux 6.1 any other kind of map raises a kernel warning, on which some hosts panic.
+//! All are declared as preallocated. The probes add threads while they hold a run queue's lock, and
+//! before Linux 6.1 any other kind of map raises a kernel warning, on which some hosts panic. Where
+//! it is safe, userspace lets [`THREADS`] grow on demand.
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
@@ -9,6 +10,7 @@ use pinwatch_ebpf::abi::{
     CallCounts, Control, FunctionKey, JvmEntry, MAX_FUNCTIONS, MAX_JVMS, MAX_THREADS, PID_BUCKETS,
     Piece, RING_BYTES, Sleep, ThreadEntry,
 };
+use pinwatch_ebpf::arch::pt_regs;
 use pinwatch_ebpf::copying::{CopyRate, FrameBudget, PIECE_BYTES};
 
 #[map]
@@ -34,10 +36,13 @@ pub static HOST_COPIES: Array<CopyRate> = Array::with_max_entries(1, 0);
 #[map]
 pub static RECORDS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
 
-/// This and the next are scratch space, since a program's stack has only 512 bytes. Only probes
+/// This and the next two are scratch space, since a program's stack has only 512 bytes. Only probes
 /// that run with interrupts off use them.
 #[map]
 pub static SLEEP: PerCpuArray<Sleep> = PerCpuArray::with_max_entries(1, 0);
+
+#[map]
+pub static REGISTERS: PerCpuArray<[u64; pt_regs::WORDS]> = PerCpuArray::with_max_entries(1, 0);
 
 #[map]
 pub static PIECE: PerCpuArray<PieceBuffer> = PerCpuArray::with_max_entries(1, 0);

@@ -5,6 +5,7 @@
 use core::intrinsics::{AtomicOrdering, atomic_xadd};
 use core::ptr;
 
+use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::maps::{Array, HashMap, PerCpuArray};
 use aya_ebpf::programs::{BtfTracePointContext, ProbeContext};
@@ -98,14 +99,28 @@ pub fn current_task() -> u64 {
     unsafe { helpers::bpf_get_current_task() }
 }
 
-/// The `tgid` of the task that is this argument of a tracepoint, without the cost of a helper.
-#[inline(always)]
-pub fn task_group(context: &BtfTracePointContext, argument: usize) -> u32 {
-    let field = context
-        .arg::<*const u8>(argument)
-        .wrapping_add(kernel!(task_tgid) as usize);
-    // SAFETY: the offset is a constant to the verifier, which checks it against the argument's type.
-    unsafe { ptr::read_volatile(field.cast()) }
+/// A task that is an argument of a tracepoint. The verifier knows its type, so its fields can be
+/// loaded without the cost of a helper.
+#[derive(Clone, Copy)]
+pub struct TracedTask(*const u8);
+
+impl TracedTask {
+    #[inline(always)]
+    pub fn of(context: &BtfTracePointContext, argument: usize) -> Self {
+        Self(context.arg(argument))
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> u64 {
+        self.0 as u64
+    }
+
+    /// `offset` must come from [`KERNEL`].
+    #[inline(always)]
+    pub fn field<T: Pod>(self, offset: u32) -> T {
+        // SAFETY: the offset is a constant to the verifier, which checks it against the task's type.
+        unsafe { ptr::read_volatile(self.0.wrapping_add(offset as usize).cast()) }
+    }
 }
 
 /// The instruction pointer, the stack pointer and the link register at an entry probe.
@@ -158,7 +173,7 @@ pub fn clear<T: Pod>(record: &mut T) {
     }
 }
 
-/// Sends the first `length` bytes of a piece.
+/// Sends the first `length` bytes of a piece. The record that follows it wakes the reader.
 #[inline(always)]
 pub fn send_piece(buffer: &PieceBuffer, length: u64) -> bool {
     let size = size_of::<Piece>() as u64 + length.min(PIECE_BYTES);
@@ -168,7 +183,7 @@ pub fn send_piece(buffer: &PieceBuffer, length: u64) -> bool {
             ptr::from_ref(&RECORDS) as _,
             ptr::from_ref(buffer) as _,
             size,
-            0,
+            BPF_RB_NO_WAKEUP.into(),
         ) == 0
     }
 }

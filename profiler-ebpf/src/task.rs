@@ -6,7 +6,8 @@ use pinwatch_ebpf::arch::pt_regs;
 use pinwatch_ebpf::memory::{ReadMemory, at};
 use pinwatch_ebpf::syscall;
 
-use crate::raw::{KernelMemory, UserMemory, current_task, kernel};
+use crate::maps::REGISTERS;
+use crate::raw::{self, KernelMemory, TracedTask, UserMemory, current_task, kernel};
 
 // From include/linux/sched.h.
 const TASK_INTERRUPTIBLE: u32 = 1;
@@ -82,24 +83,6 @@ impl Task {
         (task.cast_signed() < 0).then_some(())?;
         let stack = KernelMemory.word(task, kernel!(task_stack))?;
         (timer.wrapping_sub(stack) < kernel!(task_stack_bytes).into()).then_some(Self(task))
-    }
-
-    /// `Some` if the task waits for something, with true for `TASK_UNINTERRUPTIBLE`. `None` if it
-    /// is runnable, stopped, frozen or dead.
-    #[inline(always)]
-    pub fn sleep(self) -> Option<bool> {
-        let state = KernelMemory.int(self.0, kernel!(task_state))?;
-        let frozen = KernelMemory.word(self.0, kernel!(task_job_control))? & JOBCTL_TRAP_FREEZE
-            | u64::from(KernelMemory.int(self.0, kernel!(task_flags))? & PF_FROZEN)
-            != 0;
-        (state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE) != 0 && !frozen)
-            .then_some(state & TASK_UNINTERRUPTIBLE != 0)
-    }
-
-    /// The field is an `int` or a byte, and is 0 or 1.
-    #[inline(always)]
-    pub fn is_on_cpu(self) -> bool {
-        kernel!(task_on_cpu) != 0 && KernelMemory.byte(self.0, kernel!(task_on_cpu)) == Some(1)
     }
 
     #[inline(always)]
@@ -199,6 +182,46 @@ impl Task {
     }
 }
 
+impl TracedTask {
+    #[inline(always)]
+    pub fn task(self) -> Task {
+        Task(self.address())
+    }
+
+    /// The process, as the initial PID namespace numbers it.
+    #[inline(always)]
+    pub fn host_pid(self) -> u32 {
+        self.field(kernel!(task_tgid))
+    }
+
+    /// See [`Task::tid`].
+    #[inline(always)]
+    pub fn tid(self) -> Option<u32> {
+        if kernel!(pid_namespace) == 0 {
+            return Some(self.field(kernel!(task_tid)));
+        }
+        self.task().tid()
+    }
+
+    /// `Some` if the task waits for something, with true for `TASK_UNINTERRUPTIBLE`. `None` if it
+    /// is runnable, stopped, frozen or dead.
+    #[inline(always)]
+    pub fn sleep(self) -> Option<bool> {
+        let state: u32 = self.field(kernel!(task_state));
+        let frozen = self.field::<u64>(kernel!(task_job_control)) & JOBCTL_TRAP_FREEZE
+            | u64::from(self.field::<u32>(kernel!(task_flags)) & PF_FROZEN)
+            != 0;
+        (state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE) != 0 && !frozen)
+            .then_some(state & TASK_UNINTERRUPTIBLE != 0)
+    }
+
+    /// The field is an `int` or a byte, and is 0 or 1.
+    #[inline(always)]
+    pub fn is_on_cpu(self) -> bool {
+        kernel!(task_on_cpu) != 0 && self.field::<u8>(kernel!(task_on_cpu)) == 1
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct SavedRegisters(u64);
 
@@ -224,20 +247,23 @@ impl SavedRegisters {
         (self.syscall()? == syscall::FUTEX).then(|| self.get(pt_regs::ARGUMENTS[0]))?
     }
 
+    /// Only for a probe that runs with interrupts off.
     #[inline(always)]
     pub fn read_into(self, registers: &mut Registers) -> Option<()> {
-        registers.ip = self.get(pt_regs::IP)?;
-        registers.sp = self.get(pt_regs::SP)?;
-        registers.fp = self.get(pt_regs::FP)?;
-        registers.lr = pt_regs::LR.map_or(Some(0), |lr| self.get(lr))?;
-
-        registers.arguments[0] = self.get(pt_regs::ARGUMENTS[0])?;
-        registers.arguments[1] = self.get(pt_regs::ARGUMENTS[1])?;
-        registers.arguments[2] = self.get(pt_regs::ARGUMENTS[2])?;
-        registers.arguments[3] = self.get(pt_regs::ARGUMENTS[3])?;
-        registers.arguments[4] = self.get(pt_regs::ARGUMENTS[4])?;
-        registers.arguments[5] = self.get(pt_regs::ARGUMENTS[5])?;
-        registers.syscall = syscall::resumed(self.syscall()?, registers.arguments[1]);
+        let words = raw::scratch(&REGISTERS)?;
+        KernelMemory
+            .read(self.0, bytemuck::bytes_of_mut(words))
+            .then_some(())?;
+        let get = |register: u32| words[register as usize];
+        registers.ip = get(pt_regs::IP);
+        registers.sp = get(pt_regs::SP);
+        registers.fp = get(pt_regs::FP);
+        registers.lr = pt_regs::LR.map_or(0, get);
+        for (argument, register) in registers.arguments.iter_mut().zip(&pt_regs::ARGUMENTS) {
+            *argument = get(*register);
+        }
+        let number = pt_regs::syscall_number(get(pt_regs::SYSCALL));
+        registers.syscall = syscall::resumed(number, registers.arguments[1]);
         Some(())
     }
 }

@@ -1,13 +1,17 @@
-//! `cargo xtask bench` and `bench-report`, both on optimised builds.
+//! `cargo xtask bench`, on an optimised build.
 
 use anyhow::Result;
 
 use crate::command::Run;
 use crate::test::{ensure_service, with_jdks};
-use crate::workspace::{build_executable, cargo};
+use crate::tools::apt;
+use crate::workspace::build_executable;
 
 pub fn run(parts: &[String]) -> Result<()> {
     ensure_service()?;
+    for (program, package) in [("mvn", "maven"), ("script", "bsdutils"), ("time", "time")] {
+        apt::ensure_program(program, package)?;
+    }
     let arguments = [
         "bench",
         "--package",
@@ -20,11 +24,5 @@ pub fn run(parts: &[String]) -> Result<()> {
     with_jdks("run the benchmark")?
         .arg(executable)
         .args(parts)
-        .run()
-}
-
-pub fn report() -> Result<()> {
-    cargo()
-        .args(["run", "--release", "--locked", "--example", "bench-report"])
         .run()
 }

@@ -27,14 +27,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum XtaskJob {
-    /// Measure what watching costs, beside JFR
+    /// Measure what watching costs, beside JFR and async-profiler
     Bench {
-        /// throughput, bystander, footprint, many-threads, latency, scaling or endurance [default: all]
+        /// A section of docs/performance.md, such as overhead or latency [default: all but endurance]
         #[arg(value_name = "PART")]
         parts: Vec<String>,
     },
-    /// Measure `pinwatch report` on up to a million episodes
-    BenchReport,
     /// Start a pinned Java service and watch it through the daemon
     Demo,
     /// The part of the demo that runs as root
@@ -113,7 +111,6 @@ fn run(job: XtaskJob) -> Result<()> {
     }
     match job {
         XtaskJob::Bench { parts } => bench::run(&parts),
-        XtaskJob::BenchReport => bench::report(),
         XtaskJob::Demo => demo::run(),
         XtaskJob::DemoObserve { pinwatch, pid } => demo::observe::run(&pinwatch, pid),
         XtaskJob::Ebpf { check: false } => ebpf::update(),

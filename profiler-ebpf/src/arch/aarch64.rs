@@ -41,6 +41,8 @@ pub mod pt_regs {
     /// `pstate`, which [`is_user_mode`] takes.
     pub const MODE: u32 = 33;
     pub const SP: u32 = 31;
+    /// This many words hold all of the above.
+    pub const WORDS: usize = 36;
 
     /// It lies at the very top of the kernel stack (`task_pt_regs` in arch/arm64/include/asm/processor.h).
     pub const PADDINGS: [u32; 1] = [0];

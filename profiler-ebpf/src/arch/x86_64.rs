@@ -34,6 +34,8 @@ pub mod pt_regs {
     /// `cs`, which [`is_user_mode`] takes.
     pub const MODE: u32 = 17;
     pub const SP: u32 = 19;
+    /// This many words hold all of the above.
+    pub const WORDS: usize = 20;
 
     /// The bytes between it and the top of the kernel stack, without and with `CONFIG_X86_FRED`
     /// (`TOP_OF_KERNEL_STACK_PADDING` in arch/x86/include/asm/thread_info.h).

@@ -6,6 +6,7 @@ use pinwatch_ebpf::arch::{frame, return_at_entry};
 use pinwatch_ebpf::layout::Layout;
 use pinwatch_ebpf::memory::ReadMemory;
 use pinwatch_ebpf::pin;
+use pinwatch_ebpf::threads::JvmView;
 
 use crate::maps::{FUNCTIONS, JVMS, THREADS};
 use crate::raw::{self, UserMemory};
@@ -63,8 +64,12 @@ fn try_note_call(layout: &Layout, thread: &mut ThreadEntry, address: u64, sp: u6
 
 /// The thread sleeps in native code, which may be that of its latest probed call.
 #[inline(always)]
-pub fn blocked(thread: &mut ThreadEntry, sleep: &mut Sleep) -> Option<()> {
-    if thread.call.function == 0 || thread.caller != caller(&sleep.anchor) {
+pub fn blocked(
+    view: &JvmView<'_, UserMemory>,
+    thread: &mut ThreadEntry,
+    sleep: &mut Sleep,
+) -> Option<()> {
+    if thread.call.function == 0 || thread.caller != caller(&view.anchor(thread.java_thread)?) {
         return None;
     }
     if thread.call.blocked == 0 {

@@ -9,6 +9,7 @@ mod thread;
 mod tick;
 mod wake;
 
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint, uprobe};
 use aya_ebpf::programs::{BtfTracePointContext, ProbeContext, RawTracePointContext};
 
@@ -16,26 +17,28 @@ use pinwatch_ebpf::abi::PID_BUCKETS;
 use pinwatch_ebpf::memory::ReadMemory;
 
 use crate::maps::WATCHED_PIDS;
-use crate::raw::{self, KernelMemory, kernel};
-use crate::task::Task;
+use crate::raw::{KernelMemory, TracedTask, kernel};
 
 /// A filter that calls no helper, and the only cost of a context switch in a process that is not
 /// watched. In a PID namespace of its own, pinwatch does not know the host's PIDs, so everything
 /// passes and the maps decide.
 #[inline(always)]
-fn may_be_watched(context: &BtfTracePointContext, argument: usize) -> bool {
-    let bucket = raw::task_group(context, argument) % PID_BUCKETS;
+fn may_be_watched(host_pid: u32) -> bool {
+    let bucket = host_pid % PID_BUCKETS;
     kernel!(pid_namespace) != 0 || WATCHED_PIDS.get(bucket).is_some_and(|&jvms| jvms != 0)
 }
 
 /// Runs on the stack and in the address space of the task that leaves the CPU.
 #[btf_tracepoint(function = "sched_switch")]
 pub fn sched_switch(context: BtfTracePointContext) -> i32 {
-    if may_be_watched(&context, 2) {
-        let _ = wake::switched_in(Task(context.arg(2)));
+    let next = TracedTask::of(&context, 2);
+    if may_be_watched(next.host_pid()) {
+        let _ = wake::switched_in(next);
     }
-    if may_be_watched(&context, 1) {
-        let _ = sleep::switched_out(context.arg::<u64>(0) as u8 != 0);
+    let previous = TracedTask::of(&context, 1);
+    if may_be_watched(previous.host_pid()) {
+        let is_preempted = context.arg::<u64>(0) as u8 != 0;
+        let _ = sleep::switched_out(is_preempted, previous);
     }
     0
 }
@@ -43,8 +46,9 @@ pub fn sched_switch(context: BtfTracePointContext) -> i32 {
 /// Runs in the context of the waker.
 #[btf_tracepoint(function = "sched_waking")]
 pub fn sched_waking(context: BtfTracePointContext) -> i32 {
-    if may_be_watched(&context, 0) {
-        let _ = wake::waking(Task(context.arg(0)));
+    let task = TracedTask::of(&context, 0);
+    if may_be_watched(task.host_pid()) {
+        let _ = wake::waking(task);
     }
     0
 }
@@ -67,9 +71,10 @@ pub fn hrtimer_expire_entry(context: RawTracePointContext) -> i32 {
     let timer: u64 = context.arg(0);
     let _ = wake::timer_expired(timer);
     // A soft timer runs with interrupts on, and another probe could then overwrite this CPU's buffers.
-    if KernelMemory
-        .byte(timer, kernel!(timer_is_soft))
-        .is_none_or(|is_soft| is_soft == 0)
+    if may_be_watched((bpf_get_current_pid_tgid() >> 32) as u32)
+        && KernelMemory
+            .byte(timer, kernel!(timer_is_soft))
+            .is_none_or(|is_soft| is_soft == 0)
     {
         let _ = tick::ticked();
     }

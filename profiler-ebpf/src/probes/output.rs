@@ -1,23 +1,27 @@
 //! Sends records and copied memory to userspace.
 
-use aya_ebpf::bindings::BPF_RB_AVAIL_DATA;
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use bytemuck::Pod;
-use pinwatch_ebpf::abi::{JvmEntry, PieceKind, RING_BYTES, RecordHeader, flag, record};
+use pinwatch_ebpf::abi::{JvmEntry, PieceKind, RecordHeader, flag, record};
 use pinwatch_ebpf::copying::{
     self, CopyRate, CopySink, FrameBudget, HOST_WINDOW_BYTES, JVM_WINDOW_BYTES, PIECE_BYTES,
 };
 use pinwatch_ebpf::memory::ReadMemory;
 
-use crate::maps::{HOST_COPIES, JVMS, PIECE, PieceBuffer, RECORDS};
-use crate::raw::{self, UserMemory};
+use crate::maps::{CONTROLS, HOST_COPIES, JVMS, PIECE, PieceBuffer, RECORDS};
+use crate::raw::{self, UserMemory, kernel};
 
-/// Captures stop here, so that the rest of the ring is left for sleeps and wake-ups.
-const RING_BYTES_FOR_PIECES: u64 = RING_BYTES as u64 / 4 * 3;
 const PATH_BYTES: usize = 4096;
 
 #[inline(always)]
+fn ring_is_below(eighths: u64) -> bool {
+    RECORDS.query(BPF_RB_AVAIL_DATA.into()) < u64::from(kernel!(ring_bytes)) / 8 * eighths
+}
+
+/// Captures stop at three quarters, so that the rest of the ring is left for sleeps and wake-ups.
+#[inline(always)]
 fn ring_has_room() -> bool {
-    RECORDS.query(BPF_RB_AVAIL_DATA.into()) < RING_BYTES_FOR_PIECES
+    ring_is_below(6)
 }
 
 /// Whether memory may be copied for a record of this kind. Samples leave half of each budget to holds.
@@ -31,12 +35,37 @@ pub fn may_copy(jvm: &mut JvmEntry, kind: u32, now_ns: u64) -> bool {
 }
 
 /// Sends a record, or counts its loss.
+///
+/// By itself the kernel wakes the reader only for a record that finds the ring empty
+/// (`bpf_ringbuf_commit` in kernel/bpf/ringbuf.c). Pieces and polled records may be waiting in it.
 #[inline(always)]
 pub fn send<T: Pod>(pid: u32, record: &T) {
-    if RECORDS.output::<T>(record, 0).is_err()
+    send_with(pid, record, BPF_RB_FORCE_WAKEUP.into());
+}
+
+/// Like [`send`], for the kinds of record that can come thousands of times a second.
+#[inline(always)]
+pub fn send_batched<T: Pod>(pid: u32, record: &T) {
+    send_with(pid, record, wakeup_flags(pid));
+}
+
+#[inline(always)]
+fn send_with<T: Pod>(pid: u32, record: &T, flags: u64) {
+    if RECORDS.output::<T>(record, flags).is_err()
         && let Some(jvm) = raw::entry(&JVMS, &pid)
     {
         raw::add(&mut jvm.lost, 1);
+    }
+}
+
+/// A record of a JVM that is polled wakes the reader only if the ring is filling up.
+#[inline(never)]
+pub fn wakeup_flags(pid: u32) -> u64 {
+    let is_polled = raw::entry(&CONTROLS, &pid).is_some_and(|control| control.is_polled != 0);
+    if is_polled && ring_is_below(1) {
+        BPF_RB_NO_WAKEUP.into()
+    } else {
+        BPF_RB_FORCE_WAKEUP.into()
     }
 }
 

@@ -12,24 +12,21 @@ use super::output::{self, RingBufferSink};
 use super::thread::{self, CurrentThread};
 use super::{calls, fault, wake};
 use crate::maps::{CONTROLS, SLEEP};
-use crate::raw::{self, UserMemory};
+use crate::raw::{self, TracedTask, UserMemory};
 use crate::task::Task;
 
 #[inline(always)]
-pub fn switched_out(preempted: bool) -> Option<()> {
+pub fn switched_out(preempted: bool, task: TracedTask) -> Option<()> {
     let CurrentThread { jvm, thread, tid } = thread::current()?;
     wake::found_running(thread, tid);
     thread.phase = phase::FREE;
     let layout = &jvm.layout.thread;
-    let mounted = !preempted
-        && pin::mounted(
-            &UserMemory,
-            layout,
-            thread.java_thread,
-            0,
-            thread.stack_base,
-        )
-        .is_some();
+    let (java_thread, stack_base) = (thread.java_thread, thread.stack_base);
+    let entry = (!preempted)
+        .then(|| pin::mounted(&UserMemory, layout, java_thread, 0, stack_base))
+        .flatten()
+        .unwrap_or(0);
+    let mounted = entry != 0;
     // Threads that are no carriers end here, after one read.
     if mounted {
         thread::note_mounted(&jvm.layout, thread, tid);
@@ -38,11 +35,7 @@ pub fn switched_out(preempted: bool) -> Option<()> {
     }
     raw::clear(&mut thread.waking);
     let now_ns = raw::now_ns();
-    let state = match if preempted {
-        None
-    } else {
-        Task::current().sleep()
-    } {
+    let state = match if preempted { None } else { task.sleep() } {
         None => state::READY,
         Some(_) if !mounted => pin::unmounted_state(&UserMemory, layout, thread.java_thread),
         Some(uninterruptible) => {
@@ -60,6 +53,7 @@ pub fn switched_out(preempted: bool) -> Option<()> {
                 sequence: thread.sequence.wrapping_add(1),
                 time_ns: now_ns,
             };
+            sleep.continuation_entry = entry;
             sleep.ready_ns = thread.clock.spent_ns[state::READY as usize];
             sleep_mounted(jvm, thread, sleep)
         }
@@ -96,23 +90,15 @@ fn observe(jvm: &mut JvmEntry, thread: &mut ThreadEntry, sleep: &mut Sleep) -> b
     let mut classify = || {
         task.saved_registers()?.read_into(&mut sleep.registers)?;
         sleep.java_thread = thread.java_thread;
-        let layout = &view.layout.thread;
-        match pin::mounted(
-            &UserMemory,
-            layout,
-            thread.java_thread,
-            sleep.registers.sp,
-            thread.stack_base,
-        ) {
-            Some(entry) if !task.is_exiting() => sleep.continuation_entry = entry,
-            _ => return Some(Wait::Vm),
+        if sleep.continuation_entry <= sleep.registers.sp || task.is_exiting() {
+            return Some(Wait::Vm);
         }
-        view.observe(sleep)
+        view.observe_wait(sleep)
     };
     match classify() {
         Some(Wait::Vm) => return false,
         Some(Wait::Native) => {
-            let _ = calls::blocked(thread, sleep);
+            let _ = calls::blocked(&view, thread, sleep);
         }
         Some(Wait::PageFault) => fault::blocked(thread, sleep),
         Some(_) => {}
@@ -166,9 +152,12 @@ fn admit(jvm: &mut JvmEntry, thread: &mut ThreadEntry, sleep: &Sleep, control: &
 }
 
 #[inline(always)]
-fn report(jvm: &JvmEntry, control: &Control, sleep: &mut Sleep) {
+fn report(jvm: &mut JvmEntry, control: &Control, sleep: &mut Sleep) {
     let task = Task::current();
     let view = raw::view(&jvm.layout);
+    if view.observe_frame(sleep).is_none() {
+        return raw::add(&mut jvm.lost, 1);
+    }
     let _ = task.describe_descriptor(&sleep.registers, &mut sleep.descriptor);
     sleep.transfers = task.transfers();
     if let Some(mut sink) = RingBufferSink::new(&sleep.header) {
@@ -179,5 +168,5 @@ fn report(jvm: &JvmEntry, control: &Control, sleep: &mut Sleep) {
         }
         sleep.flags |= sink.flags();
     }
-    output::send(sleep.header.pid, sleep);
+    output::send_batched(sleep.header.pid, sleep);
 }

@@ -4,7 +4,7 @@ use pinwatch_ebpf::abi::{JvmEntry, Sleep, record};
 use pinwatch_ebpf::carrier_clock::state;
 use pinwatch_ebpf::pin;
 
-use super::output::RingBufferSink;
+use super::output::{self, RingBufferSink};
 use super::thread::{self, CurrentThread, header};
 use super::wake;
 use crate::maps::{CONTROLS, RECORDS, SLEEP};
@@ -69,5 +69,6 @@ fn send_sample(jvm: &JvmEntry, sample: &mut Sleep) -> Option<()> {
     let mut sink = RingBufferSink::new(&sample.header)?;
     raw::view(&jvm.layout).sample(&mut sink, sample)?;
     sample.flags |= sink.flags();
-    RECORDS.output::<Sleep>(sample, 0).ok()
+    let flags = output::wakeup_flags(sample.header.pid);
+    RECORDS.output::<Sleep>(sample, flags).ok()
 }

@@ -10,7 +10,7 @@ use pinwatch_ebpf::heap::MOVING;
 use super::output::{self, RingBufferSink};
 use super::thread::{self, header};
 use crate::maps::{JVMS, THREADS};
-use crate::raw;
+use crate::raw::{self, TracedTask};
 use crate::task::Task;
 
 #[inline(always)]
@@ -51,11 +51,15 @@ fn note_waking(thread: &mut ThreadEntry, header: &RecordHeader) {
 }
 
 #[inline(always)]
-pub fn waking(task: Task) -> Option<()> {
+pub fn waking(task: TracedTask) -> Option<()> {
     let tid = task.tid()?;
     let thread = raw::entry(&THREADS, &tid).filter(|thread| is_of_interest(thread))?;
-    let header = header(record::WAKE, tid, thread);
     thread.woken_on_cpu = task.is_on_cpu().into();
+    if thread.waking.time_ns != 0 && !thread.clock.is_asleep() {
+        // Its timer has just expired, which counted as the wake-up.
+        return None;
+    }
+    let header = header(record::WAKE, tid, thread);
     note_waking(thread, &header);
 
     if !thread.is_in_sleep() || thread.waking.time_ns != header.time_ns {
@@ -87,7 +91,7 @@ pub fn waking(task: Task) -> Option<()> {
 }
 
 #[inline(always)]
-pub fn switched_in(task: Task) -> Option<()> {
+pub fn switched_in(task: TracedTask) -> Option<()> {
     let tid = task.tid()?;
     let thread = raw::entry(&THREADS, &tid).filter(|thread| is_of_interest(thread))?;
     let header = header(record::WAKE, tid, thread);
@@ -97,7 +101,7 @@ pub fn switched_in(task: Task) -> Option<()> {
     }
     thread.clock.change(state::ON_CPU, header.time_ns);
     if thread.is_in_sleep() {
-        end_sleep(task.0, &header, thread);
+        end_sleep(task.address(), &header, thread);
     }
     thread.woken_on_cpu = 0;
     Some(())
@@ -143,7 +147,7 @@ fn end_sleep(task: u64, header: &RecordHeader, thread: &mut ThreadEntry) {
             signalled: is_signalled.into(),
             outcome: thread.futex_outcome(is_signalled),
         };
-        output::send(thread.pid, &wake);
+        output::send_batched(thread.pid, &wake);
     }
     thread.phase = phase::FREE;
 }

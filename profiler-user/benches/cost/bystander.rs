@@ -1,61 +1,78 @@
 //! What a process that is no JVM pays.
 
+use std::ffi::CStr;
 use std::io::{Read, Write, pipe};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::harness::jdk;
+use crate::print_head;
 use crate::statistics::Estimate;
+use crate::system_calls::attach_empty_probe;
 use crate::watcher::Daemon;
 use crate::workload::Workload;
 
-const ROUNDS: usize = 10;
+const ROUNDS: usize = 20;
 const BATCHES: usize = 25;
-const ROUND_TRIPS: u32 = 2000;
+const ROUND_TRIPS: u32 = 1000;
+/// Those of pinwatch that a bystander's context switch can meet.
+const TRACEPOINTS: [&CStr; 3] = [c"sched_switch", c"sched_waking", c"hrtimer_expire_entry"];
+
+/// Each is what [`measure`] gives.
+struct Round {
+    plain: [f64; 2],
+    empty: [f64; 2],
+    watched: [f64; 2],
+}
 
 pub fn run() {
-    println!(
-        "| While the JVM | Context switch | Ratio | System call | Ratio |\n|---|---|---|---|---|"
+    print_head(
+        "While the JVM | Context switch | Empty probes | pinwatch | Difference | System call | pinwatch",
     );
     for (name, scenario) in [
         ("does not pin", "bench_sleep 1 100"),
         ("pins", "bench_sites 1 100"),
     ] {
         let workload = Workload::start(jdk::release(21), scenario);
+        let with_empty_probes = || {
+            let _probes = TRACEPOINTS.map(attach_empty_probe);
+            measure()
+        };
         let rounds = [(); ROUNDS].map(|()| {
-            let before = measure();
+            let before = [measure(), with_empty_probes()];
             let daemon = Daemon::watching([workload.pid()]);
-
-            thread::sleep(std::time::Duration::from_millis(200));
+            thread::sleep(Duration::from_millis(200));
             let watched = measure();
             daemon.stop();
-            let after = measure();
-            [0, 1].map(|kind| (before[kind].midpoint(after[kind]), watched[kind]))
+            let (empty, plain) = (with_empty_probes(), measure());
+            let mean =
+                |one: [f64; 2], other: [f64; 2]| [0, 1].map(|kind| one[kind].midpoint(other[kind]));
+            Round {
+                plain: mean(before[0], plain),
+                empty: mean(before[1], empty),
+                watched,
+            }
         });
-        let [switch, call] = [0, 1].map(|kind| {
-            let plain = Estimate::from_iter(rounds.iter().map(|round| round[kind].0)).mean;
-            let ratio =
-                Estimate::from_iter(rounds.iter().map(|round| round[kind].1 / round[kind].0));
-            format!("{plain:.0} ns | {ratio:.2}")
-        });
-        println!("| {name} | {switch} | {call} |");
+        let of = |value: fn(&Round) -> f64| Estimate::from_iter(rounds.iter().map(value));
+        println!(
+            "| {name} | {:.0} ns | {} | {} | {} | {:.0} ns | {} |",
+            of(|it| it.plain[0]).mean,
+            of(|it| it.empty[0] / it.plain[0]),
+            of(|it| it.watched[0] / it.plain[0]),
+            of(|it| (it.watched[0] - it.empty[0]) / it.plain[0]),
+            of(|it| it.plain[1]).mean,
+            of(|it| it.watched[1] / it.plain[1]),
+        );
     }
-    let workload = Workload::start(jdk::release(21), "bench_sleep 1 100");
-    let probes_ns = Daemon::watching([workload.pid()]).probes_ns(|| _ = measure());
-    let switches = 2.0 * f64::from(ROUND_TRIPS) * BATCHES as f64;
-    println!(
-        "\nThe probes themselves take {:.0} ns of a switch.",
-        probes_ns / switches
-    );
 }
 
 /// The nanoseconds of a switch between two threads on one CPU, and of `getppid`.
 fn measure() -> [f64; 2] {
     let pinned = thread::spawn(|| {
         let mut cpus = CpuSet::new();
-        cpus.set(sched_getcpu());
+        cpus.set(0);
         sched_setaffinity(None, &cpus).unwrap();
         let ((mut questions, mut ask), (mut answers, mut answer)) =
             (pipe().unwrap(), pipe().unwrap());
@@ -70,7 +87,7 @@ fn measure() -> [f64; 2] {
         });
         [
             round_trip / 2.0,
-            median_ns(20_000, || _ = rustix::process::getppid()),
+            median_ns(5000, || _ = rustix::process::getppid()),
         ]
     });
     pinned.join().unwrap()

@@ -8,6 +8,8 @@ use serde_json::Value;
 use crate::harness::jdk;
 use crate::harness::jvm::{Jvm, Launch};
 use crate::harness::process::succeed;
+use crate::print_head;
+use crate::timing::percent_during;
 use crate::watcher::Daemon;
 use crate::workload::{STORM, Workload};
 
@@ -25,15 +27,15 @@ pub fn small_jvms(count: usize, scenario: &str) -> Vec<Jvm> {
 }
 
 pub fn run() {
-    println!("| Idle JVMs | Daemon MB | Daemon, % of a core |\n|---|---|---|");
+    print_head("Idle JVMs | Daemon MB | Daemon CPU");
     let jvms = small_jvms(50, "start_carriers");
     let counts = [1, 5, 50];
     let daemons = counts.map(|count| Daemon::watching(jvms[..count].iter().map(|jvm| jvm.pid)));
     sleep(Duration::from_secs(3));
     let percents = thread::scope(|scope| {
         let measuring = daemons.each_ref().map(|daemon| {
-            let account = daemon.cpu_account();
-            scope.spawn(move || account.percent_during(|| sleep(IDLE_TIME)))
+            let pid = daemon.pid();
+            scope.spawn(move || percent_during(pid, || sleep(IDLE_TIME)))
         });
         measuring.map(|thread| thread.join().unwrap())
     });
@@ -44,7 +46,7 @@ pub fn run() {
 }
 
 pub fn endure() {
-    println!("| Minutes of storm | Daemon MB |\n|---|---|");
+    print_head("Minutes of storm | Daemon MB");
     let workload = Workload::start(jdk::release(21), STORM);
     let daemon = Daemon::watching([workload.pid()]);
     for minute in 1..=STORM_MINUTES {
@@ -71,7 +73,7 @@ pub fn endure() {
 
 /// The daemon's memory under a JVM whose stacks never repeat, phase by phase.
 pub fn many_stacks() {
-    println!("| While | Daemon MB, at most | Daemon CPU |\n|---|---|---|");
+    print_head("While | Daemon MB, at most | Daemon CPU");
     let flags = "-Djdk.virtualThreadScheduler.parallelism=8";
     let hog = Workload::start_with(jdk::release(21), flags, "bench_many_stacks 1500 12");
     let neighbour = Workload::start(jdk::release(21), "bench_sleep 1 100");

@@ -8,7 +8,9 @@ use crate::harness::jdk;
 use crate::harness::process::{self, Process};
 use crate::harness::sandbox::{self, PINWATCH};
 use crate::harness::time::monotonic_ns;
+use crate::print_head;
 use crate::statistics::Estimate;
+use crate::timing::command_ms;
 use crate::watcher::Daemon;
 use crate::workload::{GATEWAY, STORM, STORM_ONSET, Workload};
 
@@ -16,9 +18,7 @@ const ROUNDS: usize = 4;
 const EPISODES: usize = 2000;
 
 pub fn run() {
-    println!(
-        "| JDK | `check`, ms | `check` by the daemon | `JFR.start` | `Thread.dump_to_file` |\n|---|---|---|---|---|"
-    );
+    print_head("JDK | `check`, ms | `check` by the daemon | `JFR.start` | `Thread.dump_to_file`");
     for jdk in jdk::long_term() {
         let rounds =
             [(); ROUNDS].map(|()| explain_deadlock(&Workload::start(jdk, "deadlock_owner")));
@@ -30,9 +30,8 @@ pub fn run() {
         });
         println!("| {} | {} |", jdk.feature(), times.join(" | "));
     }
-    println!(
-        "\n| Workload | From an episode's end to a client: median, ms | 99th percentile |\n|---|---|---|"
-    );
+    println!();
+    print_head("Workload | From an episode's end to a client: median, ms | 99th percentile");
     for (name, scenario) in [("Gateway", GATEWAY), ("Storm", STORM)] {
         let delays = delivery_ms(scenario);
         println!(
@@ -41,12 +40,6 @@ pub fn run() {
             delays[EPISODES * 99 / 100]
         );
     }
-}
-
-fn milliseconds(action: impl FnOnce()) -> f64 {
-    let began = Instant::now();
-    action();
-    began.elapsed().as_secs_f64() * 1e3
 }
 
 fn explain_deadlock(workload: &Workload) -> [f64; 4] {
@@ -64,11 +57,11 @@ fn explain_deadlock(workload: &Workload) -> [f64; 4] {
     let served = check(&mut daemon.client("check"));
     daemon.stop();
     let dump = workload.folder.path().join("threads");
-    let dumped = milliseconds(|| workload.jcmd(&format!("Thread.dump_to_file {}", dump.display())));
+    let dumped = command_ms(&workload.jcmd(&format!("Thread.dump_to_file {}", dump.display())));
     [
         alone,
         served,
-        milliseconds(|| workload.jcmd("JFR.start")),
+        command_ms(&workload.jcmd("JFR.start")),
         dumped,
     ]
 }

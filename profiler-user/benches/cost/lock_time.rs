@@ -10,6 +10,7 @@ use std::{fs, thread};
 use aya::sys::{Stats, enable_stats};
 
 use crate::harness::jdk;
+use crate::print_head;
 use crate::watcher::Daemon;
 use crate::workload::Workload;
 
@@ -17,9 +18,7 @@ const TIME: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_micros(400);
 
 pub fn run() {
-    println!(
-        "| Interpreted frames | They are | Pins | Median, µs | 99% | 99.9% |\n|---|---|---|---|---|---|"
-    );
+    print_head("Interpreted frames | They are | Pins | Median, µs | 99% | 99.9%");
     for (depth, scenario, place) in [
         (180, "bench_deep", "on the thread"),
         (400, "bench_deep", "on the thread"),

@@ -7,14 +7,13 @@ use std::time::Duration;
 use crate::footprint::small_jvms;
 use crate::harness::jdk;
 use crate::harness::jvm::{Jvm, Launch};
+use crate::print_head;
 use crate::watcher::Daemon;
 
 const TIME: Duration = Duration::from_secs(4);
 
 pub fn run() {
-    println!(
-        "| More | From | To | µs an episode before | After | Ratio |\n|---|---|---|---|---|---|"
-    );
+    print_head("More | From | To | µs an episode before | After | Ratio");
     row("Carriers", [25, 256], |carriers| {
         cost_us(
             vec![jvm(
@@ -68,7 +67,8 @@ fn cost_us(mut jvms: Vec<Jvm>, clients: usize) -> f64 {
             .map(|jvm| jvm.run("bench_steps").facts.get::<u64>("steps"))
             .sum()
     };
-    let (before, (daemon_percent, probes_percent), after) = (steps(), daemon.load(TIME), steps());
+    let (before, (daemon_percent, probes_percent), after) =
+        (steps(), daemon.load(|| sleep(TIME)), steps());
     for mut client in clients {
         client.kill().unwrap();
         client.wait().unwrap();

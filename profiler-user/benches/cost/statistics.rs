@@ -2,12 +2,16 @@
 
 use std::fmt;
 
-/// Student's t for one to nine degrees of freedom. The last is on the safe side for more.
-const T: [f64; 9] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26];
+/// Student's t, by degrees of freedom. Each is on the safe side for more.
+#[rustfmt::skip]
+const T: [(usize, f64); 14] = [
+    (1, 12.71), (2, 4.30), (3, 3.18), (4, 2.78), (5, 2.57), (6, 2.45), (7, 2.36), (8, 2.31),
+    (9, 2.26), (11, 2.20), (14, 2.14), (19, 2.09), (29, 2.05), (59, 2.00),
+];
 
 pub struct Estimate {
     pub mean: f64,
-    margin: f64,
+    pub margin: f64,
 }
 
 impl FromIterator<f64> for Estimate {
@@ -16,7 +20,10 @@ impl FromIterator<f64> for Estimate {
         let count = values.len() as f64;
         let mean = values.iter().sum::<f64>() / count;
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        let t = T[(values.len() - 2).min(T.len() - 1)];
+        let (_, t) = T
+            .iter()
+            .rfind(|(degrees, _)| *degrees < values.len())
+            .unwrap();
         let margin = t * (squares / (count - 1.0) / count).sqrt();
         Self { mean, margin }
     }

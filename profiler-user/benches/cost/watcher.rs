@@ -1,20 +1,20 @@
 //! A daemon as the service runs it, with its history, and the kernel's account of what it uses.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 use std::thread::{self, sleep};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use aya::sys::{Stats, enable_stats};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::harness::footprint::Footprint;
 use crate::harness::process::{self, Process};
 use crate::harness::sandbox::{self, PINWATCH};
 use crate::harness::time::wait_until;
+use crate::timing::{milliseconds, percent_during};
 
 pub struct Daemon {
     process: Process,
@@ -23,13 +23,17 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn watching(pids: impl IntoIterator<Item = u32>) -> Self {
+        Self::with_flags(pids, &[])
+    }
+
+    pub fn with_flags(pids: impl IntoIterator<Item = u32>, flags: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut command = sandbox::supervised(*PINWATCH);
         command
             .args(["daemon", "--config", "/dev/null", "--socket"])
             .arg(folder.path().join("socket"));
         command.args(pids.into_iter().map(|pid| format!("--pid={pid}")));
-        let process = Process::spawn(&mut command);
+        let process = Process::spawn(command.args(flags));
         let daemon = Self { process, folder };
         wait_until("the daemon answers", || {
             process::run(&mut daemon.client("list")).code == Some(0)
@@ -39,10 +43,12 @@ impl Daemon {
 
     pub fn client(&self, subcommand: &str) -> Command {
         let mut command = sandbox::supervised(*PINWATCH);
+        command.args([subcommand, "--connect"]).arg(self.socket());
         command
-            .args([subcommand, "--connect"])
-            .arg(self.folder.path().join("socket"));
-        command
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.folder.path().join("socket")
     }
 
     pub fn stop(mut self) {
@@ -50,18 +56,14 @@ impl Daemon {
         assert_eq!(self.process.finish().code, Some(0));
     }
 
-    pub fn footprint(&self) -> Footprint {
-        Footprint::of(self.process.pid())
-    }
-
-    pub fn cpu_account(&self) -> CpuAccount {
-        CpuAccount(self.process.pid())
+    pub fn pid(&self) -> u32 {
+        self.process.pid()
     }
 
     /// The daemon's percentage of a core during `phase`, and its most megabytes.
     pub fn use_during(&self, phase: impl FnOnce() + Send) -> (f64, f64) {
         let mut most = 0_f64;
-        let percent = self.cpu_account().percent_during(|| {
+        let percent = percent_during(self.pid(), || {
             thread::scope(|scope| {
                 let running = scope.spawn(phase);
                 while !running.is_finished() {
@@ -73,20 +75,26 @@ impl Daemon {
         (percent, most)
     }
 
-    /// The percentages of a core that the daemon and the probes take over the coming time.
-    pub fn load(&self, time: Duration) -> (f64, f64) {
-        let mut probes_ns = 0.0;
-        let percent =
-            (self.cpu_account()).percent_during(|| probes_ns = self.probes_ns(|| sleep(time)));
-        (percent, 100.0 * probes_ns / time.as_nanos() as f64)
+    /// The percentages of a core that the daemon and the probes take during `action`.
+    pub fn load(&self, action: impl FnOnce()) -> (f64, f64) {
+        let (mut percent, mut elapsed_ms) = (0.0, 0.0);
+        let probes_ns = self.probes_ns(|| {
+            percent = percent_during(self.pid(), || elapsed_ms = milliseconds(action))
+        });
+        (percent, probes_ns / elapsed_ms / 1e4)
     }
 
     /// Timing the probes costs them two readings of the clock, so it is on only for this.
     pub fn probes_ns(&self, during: impl FnOnce()) -> f64 {
         let _timing = enable_stats(Stats::RunTime).unwrap();
-        let before_ns = self.sum_of_descriptors("run_time_ns:");
+        let before = self.probes_time();
         during();
-        self.sum_of_descriptors("run_time_ns:") - before_ns
+        (self.probes_time() - before).as_nanos() as f64
+    }
+
+    /// In all, while timing was on.
+    pub fn probes_time(&self) -> Duration {
+        Duration::from_nanos(self.sum_of_descriptors("run_time_ns:") as u64)
     }
 
     /// The file in which the kernel accounts for this program.
@@ -128,29 +136,5 @@ impl Daemon {
         values
             .map(|value| value.trim().parse::<f64>().unwrap())
             .sum()
-    }
-}
-
-/// Of the process with this id.
-pub struct CpuAccount(u32);
-
-impl CpuAccount {
-    /// In percent of a core.
-    pub fn percent_during(&self, action: impl FnOnce()) -> f64 {
-        let (began, before_ns) = (Instant::now(), self.spent_ns());
-        action();
-        let percent_ns = began.elapsed().as_nanos() as f64 / 100.0;
-        let rise_ns = |(task, ns): (PathBuf, f64)| ns - before_ns.get(&task).unwrap_or(&0.0);
-        self.spent_ns().into_iter().map(rise_ns).sum::<f64>() / percent_ns
-    }
-
-    /// By thread. The process's own total is only in hundredths of a second.
-    fn spent_ns(&self) -> HashMap<PathBuf, f64> {
-        let tasks = fs::read_dir(format!("/proc/{}/task", self.0)).unwrap();
-        let time = |task: fs::DirEntry| {
-            let times = fs::read_to_string(task.path().join("schedstat")).ok()?;
-            Some((task.path(), times.split(' ').next()?.parse().ok()?))
-        };
-        tasks.flatten().filter_map(time).collect()
     }
 }

@@ -1,23 +1,38 @@
 //! A JVM under a load that never ends.
 
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::harness::jdk::Jdk;
+use crate::harness::jdk::{self, Jdk};
 use crate::harness::jvm::{Jvm, Launch};
+use crate::harness::maven::MavenProject;
 use crate::harness::postgres::Postgres;
 use crate::harness::process::succeed;
 use crate::harness::sandbox;
 use crate::harness::service::{Clients, Service};
-use crate::harness::time::monotonic_ns;
+use crate::harness::time::{monotonic_ns, patience};
+use crate::timing::percent_during;
 
 pub const STORM: &str = "bench_storm 24";
 pub const GATEWAY: &str = "bench_gateway 64 4";
 pub const TOMCAT: &str = "tomcat";
+pub const SPRING_BOOT: &str = "spring_boot";
 /// In this time a storm spends the captures that its JVM had saved up.
-pub const STORM_ONSET: Duration = Duration::from_secs(6);
+pub const STORM_ONSET: Duration = Duration::from_secs(5);
+const LOAD_LIMIT: Duration = Duration::from_secs(3600);
+
+static SHOP: LazyLock<MavenProject> = LazyLock::new(|| {
+    let project = MavenProject::copy("shop");
+    project.build(jdk::release(21), &["package"]);
+    project
+});
 
 pub struct Workload {
     kind: Kind,
@@ -32,15 +47,14 @@ enum Kind {
 }
 
 /// What a JVM did in a while.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Slice {
     pub steps_per_second: f64,
     pub percent_of_a_core: f64,
-    pub megabytes: f64,
 }
 
 impl Workload {
-    /// `scenario` is a command of the fixture, or [`TOMCAT`]. Returns once the JIT has had its time.
+    /// `scenario` is a command of the fixture, [`TOMCAT`] or [`SPRING_BOOT`]. Returns once the JIT has had its time.
     pub fn start(jdk: &'static Jdk, scenario: &str) -> Self {
         Self::start_with(jdk, "", scenario)
     }
@@ -48,23 +62,31 @@ impl Workload {
     pub fn start_with(jdk: &'static Jdk, flags: &str, scenario: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut flags = format!(
-            "{flags} -XX:-DisableAttachMechanism -Djava.io.tmpdir={}",
+            "{flags} -XX:-DisableAttachMechanism -XX:+EnableDynamicAgentLoading -Djava.io.tmpdir={}",
             folder.path().display()
         );
         if let Some(carriers) = scenario.strip_prefix("bench_storm ") {
             flags += &format!(" -Djdk.virtualThreadScheduler.parallelism={carriers}");
         }
         let launch = Launch::new(jdk, &flags);
-        let (kind, warm_up_ms) = if scenario == TOMCAT {
+        let (kind, warm_up_ms) = if [TOMCAT, SPRING_BOOT].contains(&scenario) {
             let database = Postgres::start();
-            let service = Service::start(launch, &database, 8, 10);
-            (
-                Kind::Service((service.load(64), service, database).into()),
-                20_000,
-            )
+            let service = if scenario == TOMCAT {
+                Service::start(launch, &database, 8, 10)
+            } else {
+                Service::start_shop(
+                    launch,
+                    &SHOP.path().join("target/shop.jar"),
+                    &database,
+                    8,
+                    10,
+                )
+            };
+            let clients = service.load_within(64, u32::MAX, LOAD_LIMIT);
+            (Kind::Service((clients, service, database).into()), 20_000)
         } else {
             let mut jvm = launch.start();
-            jvm.run(scenario);
+            jvm.run_within(scenario, 10 * patience());
             (Kind::Fixture(jvm), 1500)
         };
         sleep(Duration::from_millis(warm_up_ms));
@@ -78,29 +100,39 @@ impl Workload {
         }
     }
 
-    pub fn jcmd(&self, words: &str) {
+    pub fn jcmd(&self, words: &str) -> Command {
         let mut jcmd = sandbox::supervised(self.jdk.home.join("bin/jcmd"));
-        let answer = succeed(jcmd.arg(self.pid().to_string()).args(words.split(' ')));
-        assert!(
-            answer.contains("Started recording") || answer.contains("Created"),
-            "{answer}"
-        );
+        jcmd.arg(self.pid().to_string()).args(words.split(' '));
+        jcmd
+    }
+
+    /// Sends an operation and its three arguments as `jcmd` would, without the start of a second JVM
+    /// (src/hotspot/os/posix/attachListener_posix.cpp).
+    pub fn attach(&self, words: [&str; 4]) -> String {
+        let socket = format!("/tmp/.java_pid{}", self.pid());
+        if !Path::new(&socket).exists() {
+            succeed(&mut self.jcmd("VM.version"));
+        }
+        let mut stream = UnixStream::connect(socket).unwrap();
+        stream.set_read_timeout(Some(patience())).unwrap();
+        write!(stream, "1\0{}\0", words.join("\0")).unwrap();
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with("0\n"), "{words:?}: {answer}");
+        answer
     }
 
     pub fn slice(&mut self, time: Duration) -> Slice {
-        let process = procfs::process::Process::new(self.pid().cast_signed()).unwrap();
-        let cpu_seconds = || {
-            let status = process.stat().unwrap();
-            (status.utime + status.stime) as f64 / procfs::ticks_per_second() as f64
-        };
-        let (before, cpu_before) = (self.steps(), cpu_seconds());
-        sleep(time);
-        let (after, cpu_after) = (self.steps(), cpu_seconds());
-        let seconds = (after.1 - before.1) as f64 / 1e9;
+        self.slice_during(|_| sleep(time))
+    }
+
+    pub fn slice_during(&mut self, action: impl FnOnce(&Self)) -> Slice {
+        let before = self.steps();
+        let percent_of_a_core = percent_during(self.pid(), || action(self));
+        let after = self.steps();
         Slice {
-            steps_per_second: (after.0 - before.0) as f64 / seconds,
-            percent_of_a_core: 100.0 * (cpu_after - cpu_before) / seconds,
-            megabytes: (process.stat().unwrap().rss * procfs::page_size()) as f64 / 1e6,
+            steps_per_second: (after.0 - before.0) as f64 * 1e9 / (after.1 - before.1) as f64,
+            percent_of_a_core,
         }
     }
 

@@ -19,6 +19,8 @@ const MAX_ABSENT: usize = 16;
 const MAX_ABSENT_BYTES: usize = 24 << 20;
 /// When all mailboxes together pass this, each has less room for whole stacks.
 const ROOMY_BYTES: usize = 48 << 20;
+/// A subscriber who pauses is woken once this much waits for it.
+const PAUSE_BYTES: usize = 1 << 20;
 
 /// A handle that is cheap to clone.
 ///
@@ -51,7 +53,10 @@ impl HubState {
         let is_tight = queued.sum::<usize>() > ROOMY_BYTES;
         for subscriber in self.subscribers.values_mut() {
             subscriber.mailbox.is_tight = is_tight;
-            if subscriber.mailbox.offer(event) {
+            let can_wait = subscriber.is_pausing
+                && matches!(event, Event::Episode(_))
+                && subscriber.mailbox.queued_bytes() < PAUSE_BYTES;
+            if subscriber.mailbox.offer(event) && !can_wait {
                 subscriber.wake.notify_one();
             }
         }
@@ -77,6 +82,8 @@ impl HubState {
 struct Subscriber {
     mailbox: Mailbox,
     wake: Arc<Notify>,
+    /// See [`Subscription::pause`].
+    is_pausing: bool,
 }
 
 impl Default for Hub {
@@ -161,6 +168,7 @@ impl Hub {
         let subscriber = Subscriber {
             mailbox,
             wake: wake.clone(),
+            is_pausing: false,
         };
         state.subscribers.insert(id, subscriber);
         Subscription {
@@ -196,6 +204,20 @@ pub struct Subscription {
 }
 
 impl Subscription {
+    /// Lets episodes gather, so that they share one wake-up. Any other event ends the pause. Call it
+    /// only when [`Self::next`] has nothing.
+    pub(super) async fn pause(&mut self, time: Duration) {
+        self.set_pausing(true);
+        let _ = tokio::time::timeout(time, self.wake.notified()).await;
+        self.set_pausing(false);
+    }
+
+    fn set_pausing(&self, is_pausing: bool) {
+        if let Some(subscriber) = self.hub.lock().subscribers.get_mut(&self.id) {
+            subscriber.is_pausing = is_pausing;
+        }
+    }
+
     /// The next event, or `None` once the hub has closed. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Result<Option<Delivery>, Overrun> {
         loop {

@@ -7,6 +7,8 @@ use crate::engine::clock::{MILLISECOND, SECOND};
 
 /// The work may take one part in this many of a core.
 const TIME_SHARE: u64 = 10;
+/// Optional work counts this many times while the JVM has no client.
+pub const UNATTENDED_FACTOR: u64 = 4;
 /// How much CPU time may be used at once after a quiet period.
 const BURST_NS: u64 = 200 * MILLISECOND;
 /// How much further urgent work may go, so that other work cannot crowd it out.

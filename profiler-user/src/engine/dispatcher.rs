@@ -14,8 +14,7 @@ use crate::kernel::{Record, Ring, release_free_memory};
 use crate::model::{Event, Jvm};
 use crate::process::Process;
 
-/// The kernel wakes a reader only when it has read all earlier records. So a pause while records
-/// come fast spares the carriers most of those wake-ups.
+/// While records come fast, a pause lets several share one wake-up of the reader.
 const BATCH_PAUSE: Duration = Duration::from_micros(500);
 const RELEASE_INTERVAL: Duration = Duration::from_secs(5);
 const IDLE_WAIT: Duration = Duration::from_millis(500);

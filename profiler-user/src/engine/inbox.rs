@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::kernel::{Record, lock};
@@ -26,6 +26,16 @@ struct InboxState {
     lost: u64,
     closed: bool,
     nudged: bool,
+    /// Each notification is a system call, so a record makes one only if this is set.
+    awaits_record: bool,
+}
+
+impl InboxState {
+    fn pop(&mut self) -> Option<Record> {
+        let record = self.records.pop_front()?;
+        self.bytes -= record.size();
+        Some(record)
+    }
 }
 
 impl Inbox {
@@ -42,7 +52,10 @@ impl Inbox {
         } else if !queue.closed {
             queue.bytes += record.size();
             queue.records.push_back(record);
-            self.changed.notify_one();
+            if mem::take(&mut queue.awaits_record) {
+                drop(queue);
+                self.changed.notify_one();
+            }
         }
     }
 
@@ -73,20 +86,32 @@ impl Inbox {
 
     /// The next record, if it was written by `time_ns`.
     pub fn pop_until(&self, time_ns: u64) -> Option<Record> {
-        let is_due = lock(&self.queue).records.front()?.header().time_ns <= time_ns;
-        is_due.then(|| self.pop(Duration::ZERO))?
+        let mut queue = lock(&self.queue);
+        let is_due = queue.records.front()?.header().time_ns <= time_ns;
+        is_due.then(|| queue.pop())?
     }
 
     pub fn pop(&self, timeout: Duration) -> Option<Record> {
+        self.wait(timeout, true).pop()
+    }
+
+    /// Lets records gather. Only a nudge, or closing the inbox, ends the pause early.
+    pub fn pause(&self, time: Duration) {
+        drop(self.wait(time, false));
+    }
+
+    fn wait(&self, timeout: Duration, awaits_record: bool) -> MutexGuard<'_, InboxState> {
+        let goes_on = |queue: &mut InboxState| {
+            queue.awaits_record = awaits_record;
+            let has_record = awaits_record && !queue.records.is_empty();
+            !has_record && !queue.closed && !queue.nudged
+        };
         let waited = self
             .changed
-            .wait_timeout_while(lock(&self.queue), timeout, |queue| {
-                queue.records.is_empty() && !queue.closed && !queue.nudged
-            });
+            .wait_timeout_while(lock(&self.queue), timeout, goes_on);
         let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        let record = queue.records.pop_front()?;
-        queue.bytes -= record.size();
-        Some(record)
+        queue.awaits_record = false;
+        queue
     }
 
     /// The records that were lost since the last call.

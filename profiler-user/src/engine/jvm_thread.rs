@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::thread;
 use std::time::Duration;
 
 use super::clock::{SECOND, SystemClock};
@@ -116,13 +115,14 @@ impl JvmThread<'_> {
                     self.announce(&jvm);
                 }
             }
-            let pause_ns = watcher.batch_pause_ns();
-            if pause_ns != 0 {
-                thread::sleep(Duration::from_nanos(pause_ns));
-                watcher.catch_up();
-            }
             let timeout = Duration::from_nanos(watcher.due_ns().saturating_sub(env.now_ns()));
-            if !watcher.step(slot.inbox.pop(timeout)) {
+            let record = if watcher.takes_batches() {
+                slot.inbox.pause(timeout);
+                None
+            } else {
+                slot.inbox.pop(timeout)
+            };
+            if !watcher.step(record) {
                 break;
             }
         }

@@ -23,6 +23,7 @@ pub fn offsets(types: &Types<'_>, pid_namespace: Option<u32>) -> Result<Kernel, 
     let sock = structure("sock_common")?;
     Ok(Kernel {
         pid_namespace: pid_namespace.unwrap_or(0),
+        ring_bytes: pinwatch_ebpf::abi::RING_BYTES,
         task_state: field(task, "__state").or_else(|_| field(task, "state"))?,
         task_flags: field(task, "flags")?,
         task_on_cpu: field(task, "on_cpu").unwrap_or(0),

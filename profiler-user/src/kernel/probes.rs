@@ -17,7 +17,7 @@ use super::allocator::{limit_free_memory, release_free_memory};
 use super::error::LoadError;
 use super::failure::load_error;
 use super::mutex::lock;
-use super::object::{kernel_offsets, load_object};
+use super::object::{examine_kernel, load_object};
 use super::plain::Plain;
 use super::ring::Ring;
 use super::tracepoints::{self, AttachedProgram, TIMER_PROBE};
@@ -71,7 +71,7 @@ impl Probes {
     /// Attaches nothing yet.
     pub fn load() -> Result<(Arc<Self>, Ring), LoadError> {
         limit_free_memory();
-        let mut programs = load_object(&kernel_offsets()?).map_err(load_error)?;
+        let mut programs = load_object(&examine_kernel()?).map_err(load_error)?;
         let ring = Ring::new(&mut programs)?;
         load_side_by_side(&mut programs)?;
         release_free_memory();

@@ -1,8 +1,7 @@
 //! Parses the ring buffer's records, and joins each with the memory that was copied for it.
 
-use std::collections::HashMap;
-
 use bytemuck::Pod;
+use foldhash::HashMap;
 use pinwatch_ebpf::abi::{Exit, Piece, PieceKind, RecordHeader, Sleep, Wake, record};
 
 use crate::process::MemorySnapshot;

@@ -5,12 +5,11 @@ use aya::Ebpf;
 use aya::maps::MapType;
 use aya::programs::UProbe;
 use aya::programs::uprobe::UProbeScope;
-use pinwatch_ebpf::abi::Kernel;
 use procfs::process::Process;
 
 use super::error::LoadError;
 use super::failure::Failure;
-use super::object::{kernel_offsets, load_object};
+use super::object::{RunningKernel, examine_kernel, load_object};
 use super::ring::Ring;
 use super::tracepoints;
 
@@ -23,7 +22,7 @@ pub fn try_ring_buffer() -> Result<(), Failure> {
 }
 
 pub struct Trials {
-    offsets: Kernel,
+    kernel: RunningKernel,
     programs: Option<Ebpf>,
     /// Owns maps that the programs need in order to load.
     _ring: Option<Ring>,
@@ -33,7 +32,7 @@ impl Trials {
     /// Fails if the processor or the kernel's BTF will not do, or if the kernel could lock up.
     pub fn new() -> Result<Self, LoadError> {
         Ok(Self {
-            offsets: kernel_offsets()?,
+            kernel: examine_kernel()?,
             programs: None,
             _ring: None,
         })
@@ -43,7 +42,7 @@ impl Trials {
     pub fn load(&mut self) -> Result<(), Failure> {
         let programs = self
             .programs
-            .insert(load_object(&self.offsets).map_err(Failure::of)?);
+            .insert(load_object(&self.kernel).map_err(Failure::of)?);
         self._ring = Some(Ring::new(programs).map_err(Failure::of)?);
         let program = tracepoints::find(programs, "sched_switch").map_err(Failure::of)?;
         tracepoints::load("sched_switch", program, None).map_err(Failure::of)

@@ -25,9 +25,15 @@ const PERIOD_NS: u64 = 5_000_000;
 const HELD_NS: u64 = PERIOD_NS / 5 * 4;
 const EPISODES_PER_WINDOW: u64 = 20 * CARRIERS;
 
+pub fn write(path: &Path, episodes: u64, suffix: &str) {
+    let mut recorder = Recorder::start(BufWriter::new(File::create(path).unwrap())).unwrap();
+    generate(episodes, suffix, |event| recorder.add(&event).unwrap());
+    recorder.finish().unwrap();
+}
+
 /// Every thread has a name of its own, and all names end in `suffix`. If there is a suffix, the
 /// JVM ends in a deadlock.
-pub fn write(path: &Path, episodes: u64, suffix: &str) {
+pub fn generate(episodes: u64, suffix: &str, mut add: impl FnMut(Event)) {
     let (mut jvm, mut episode, mut window, mut deadlock) = models();
     jvm.main = Some(format!("com.shop.Main{suffix}"));
     let site = |index: u64| {
@@ -67,8 +73,7 @@ pub fn write(path: &Path, episodes: u64, suffix: &str) {
     window.carriers = (0..CARRIERS).map(occupancy).collect();
     window.queue.observed_ns = window.duration_ns;
 
-    let mut recorder = Recorder::start(BufWriter::new(File::create(path).unwrap())).unwrap();
-    recorder.add(&Event::Attached(jvm.into())).unwrap();
+    add(Event::Attached(jvm.into()));
     for batch in 0..episodes.div_ceil(EPISODES_PER_WINDOW) {
         let site = &sites[(batch % SITES) as usize];
         episode.stack = site.stack.clone();
@@ -86,7 +91,7 @@ pub fn write(path: &Path, episodes: u64, suffix: &str) {
                 }),
                 ..episode.clone()
             };
-            recorder.add(&Event::Episode(episode.into())).unwrap();
+            add(Event::Episode(episode.into()));
         }
         window.sites = vec![SiteTotal {
             site: site.clone(),
@@ -97,18 +102,15 @@ pub fn write(path: &Path, episodes: u64, suffix: &str) {
             open_ns: Vec::new(),
             ..window.sites[0].clone()
         }];
-        recorder
-            .add(&Event::Occupancy(window.clone().into()))
-            .unwrap();
+        add(Event::Occupancy(window.clone().into()));
         window.start_time += Duration::from_nanos(window.duration_ns);
         window.start_monotonic_ns += window.duration_ns;
     }
     if !suffix.is_empty() {
         deadlock.summary += suffix;
         (deadlock.links.iter_mut()).for_each(|link| link.waiter.thread.name = Some(suffix.into()));
-        recorder.add(&Event::Deadlock(deadlock.into())).unwrap();
+        add(Event::Deadlock(deadlock.into()));
     }
-    recorder.finish().unwrap();
 }
 
 /// The first of each in the sample.

@@ -39,8 +39,10 @@ impl Stack {
     }
 
     pub fn knows_its_monitors(&self) -> bool {
-        let mut monitors = self.frames.iter().flat_map(|frame| &frame.monitors);
-        monitors.all(|monitor| monitor.class.is_some())
+        *self.frames.0.knows_monitors.get_or_init(|| {
+            let mut monitors = self.frames.iter().flat_map(|frame| &frame.monitors);
+            monitors.all(|monitor| monitor.class.is_some())
+        })
     }
 
     /// The innermost frame outside the JDK, which is where a fix would go.
@@ -64,7 +66,7 @@ impl Stack {
     }
 }
 
-/// A list of frames. Clones share the list, and also its hashes and its size, which are
+/// A list of frames. Clones share the list, and also what is derived from it, which is
 /// computed at most once.
 #[derive(Clone, Default)]
 pub struct Frames(Arc<SharedFrames>);
@@ -75,6 +77,7 @@ struct SharedFrames {
     hash: OnceLock<u64>,
     location_hash: OnceLock<u64>,
     bytes: OnceLock<usize>,
+    knows_monitors: OnceLock<bool>,
 }
 
 impl Frames {

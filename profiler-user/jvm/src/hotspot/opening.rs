@@ -134,6 +134,7 @@ impl Vm {
             unchecked_names: RefCell::default(),
             initializing: InitializingClasses::default(),
             context_storages: Default::default(),
+            known_stacks: Default::default(),
             socket_peers: RefCell::default(),
             missing_names: RefCell::default(),
             version: version.into(),

@@ -17,6 +17,7 @@ use super::initializing_classes::InitializingClasses;
 use super::jdk::{MissingJavaName, NameRequirement};
 use super::layout::thread::HaltLayout;
 use super::layout::vm_structs::Missing;
+use super::stacks::known_stacks::KnownStacks;
 use super::threads::trace::ContextStorages;
 use crate::model::MonitorPinning;
 use crate::process::{ReadBudget, Remote};
@@ -33,6 +34,7 @@ pub struct Vm {
     pub(super) classes: Classes,
     pub(super) methods: Methods,
     pub(super) code: CodeCache,
+    pub(super) known_stacks: KnownStacks,
     pub(super) heap_addresses: Range<u64>,
     pub(super) halts: HaltLayout,
     pub(super) release: u32,
@@ -82,6 +84,7 @@ impl Vm {
         if all + bytes > CACHE_BYTES {
             self.methods.cache.borrow_mut().clear();
             self.code.sites.borrow_mut().clear();
+            self.known_stacks.clear();
             all = 0;
         }
         self.cached_bytes.set((all + bytes, recent + bytes));

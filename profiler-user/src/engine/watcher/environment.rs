@@ -9,8 +9,8 @@ use pinwatch_ebpf::abi::{Compensation, Control, JvmEntry, RecordHeader, Sleep, T
 
 use super::halts::HaltReading;
 use crate::engine::clock::Clock;
-use crate::engine::cpu_budget::{CpuBudget, Priority};
-use crate::engine::focus::FocusTable;
+use crate::engine::cpu_budget::{CpuBudget, Priority, UNATTENDED_FACTOR};
+use crate::engine::focus::{Demand, FocusTable};
 use crate::engine::inbox::Inbox;
 use crate::engine::stall_monitor::StallMonitor;
 use crate::hotspot::WaitQuery;
@@ -168,7 +168,10 @@ impl Environment<'_> {
             let began_ns = self.clock.thread_cpu_ns();
             let result = work();
             let cost_ns = self.clock.thread_cpu_ns() - began_ns;
-            self.budget.charge(cost_ns, now_ns);
+            let is_wanted = matches!(priority, Priority::Urgent)
+                || self.focus.demand(self.pid) != Demand::NoClient;
+            let factor = if is_wanted { 1 } else { UNATTENDED_FACTOR };
+            self.budget.charge(cost_ns * factor, now_ns);
             (result, cost_ns)
         })
     }

@@ -1,9 +1,10 @@
 //! Moves open episodes on by inspecting their carriers in the live JVM, for what no record says:
 //! that an operation is over, or what the thread that it waits for is doing.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::mem;
 
+use foldhash::HashMap;
 use pinwatch_ebpf::abi::{Control, Sleep, ThreadEntry};
 
 use super::environment::{DecodedSleep, Environment, Inspection};
@@ -23,6 +24,9 @@ const INSPECTION_AGES_NS: [u64; 3] = [5 * MILLISECOND, 50 * MILLISECOND, OPEN_AF
 const ANNOUNCE_BY_NS: u64 = OPEN_AFTER_NS + 50 * MILLISECOND;
 /// A search of all virtual threads for a monitor's owner that takes this long makes the next one optional.
 const SLOW_SEARCH_NS: u64 = 200 * MILLISECOND;
+/// With more open episodes than a pool has carriers by default, the long ones mostly repeat each other.
+/// Their inspections are then optional, which leaves the reserve to the search for deadlocks.
+const URGENT_EPISODES: usize = 256;
 /// In a JVM that shows no spans, short holds are inspected for one only this often. After one is
 /// found, all are for the longer time.
 const TRACE_TRIAL_PAUSE_NS: u64 = 1000 * MILLISECOND;
@@ -32,6 +36,8 @@ pub struct OpenEpisodes {
     pub tracker: Tracker,
     /// By the carrier's thread id.
     plans: HashMap<u32, InspectionPlan>,
+    /// The time at which each plan is due, with its thread id.
+    schedule: BTreeSet<(u64, u32)>,
     no_search_until_ns: u64,
     next_trace_trial_ns: u64,
     tracing_until_ns: u64,
@@ -57,7 +63,8 @@ impl OpenEpisodes {
     pub fn new(tracker: Tracker) -> Self {
         Self {
             tracker,
-            plans: HashMap::new(),
+            plans: HashMap::default(),
+            schedule: BTreeSet::new(),
             no_search_until_ns: 0,
             next_trace_trial_ns: 0,
             tracing_until_ns: 0,
@@ -94,7 +101,7 @@ impl OpenEpisodes {
             can_go_on,
             inspections: earlier.map_or(0, |plan| plan.inspections),
             seen_going_on_ns: 0,
-            due_ns: 0,
+            due_ns: self.plans.get(&tid).map_or(0, |plan| plan.due_ns),
         };
         self.plans.insert(tid, plan);
         self.reschedule(tid);
@@ -102,6 +109,18 @@ impl OpenEpisodes {
 
     pub fn wake(&mut self, tid: u32, wakeup: Wakeup) {
         self.tracker.wake(tid, wakeup);
+        self.reschedule(tid);
+    }
+
+    /// See [`Tracker::finish`].
+    pub fn finish(&mut self, tid: u32) {
+        self.tracker.finish(tid);
+        self.reschedule(tid);
+    }
+
+    /// See [`Tracker::exit`].
+    pub fn exit(&mut self, tid: u32, now_ns: u64) {
+        self.tracker.exit(tid, now_ns);
         self.reschedule(tid);
     }
 
@@ -132,23 +151,24 @@ impl OpenEpisodes {
 
     /// When [`Self::review`] next has something to do.
     pub fn due_ns(&self) -> Option<u64> {
-        self.plans.values().map(|plan| plan.due_ns).min()
+        self.schedule.first().map(|(due_ns, _)| *due_ns)
     }
 
     /// Moves every episode on as far as it can go now. `is_last` says that no further review follows.
     pub fn review(&mut self, env: &Environment<'_>, control: &Control, is_last: bool) {
-        self.plans
-            .retain(|&tid, _| self.tracker.status(tid).is_some());
-        for status in self.tracker.statuses() {
-            let plan = self.plans.get(&status.tid);
-            if is_last || plan.is_none_or(|plan| plan.due_ns <= env.now_ns()) {
+        let until_ns = if is_last { u64::MAX } else { env.now_ns() };
+        for (_, tid) in Vec::from_iter(self.schedule.range(..=(until_ns, u32::MAX)).copied()) {
+            if let Some(status) = self.tracker.status(tid) {
                 self.advance(env, control, &status, is_last);
-                self.reschedule(status.tid);
             }
+            self.reschedule(tid);
         }
     }
 
     fn reschedule(&mut self, tid: u32) {
+        if let Some(plan) = self.plans.get(&tid) {
+            self.schedule.remove(&(plan.due_ns, tid));
+        }
         let (Some(plan), Some(status)) = (self.plans.get_mut(&tid), self.tracker.status(tid))
         else {
             self.plans.remove(&tid);
@@ -169,6 +189,7 @@ impl OpenEpisodes {
                 .filter(|_| needs_inspection);
             status.start_ns + age_ns.unwrap_or(&OPEN_AFTER_NS)
         };
+        self.schedule.insert((plan.due_ns, tid));
     }
 
     fn advance(
@@ -251,12 +272,13 @@ impl OpenEpisodes {
         age_ns: u64,
     ) -> bool {
         let due = INSPECTION_AGES_NS.partition_point(|&due_ns| due_ns <= age_ns);
+        let are_few = self.plans.len() <= URGENT_EPISODES;
         let plan = self.plans.get_mut(&status.tid);
         let Some(plan) = plan.filter(|plan| plan.inspections < due && !status.announced) else {
             return true;
         };
         let is_long = due == INSPECTION_AGES_NS.len();
-        let priority = if is_long {
+        let priority = if is_long && are_few {
             Priority::Urgent
         } else {
             Priority::Optional

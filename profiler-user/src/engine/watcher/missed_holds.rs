@@ -10,15 +10,12 @@ use pinwatch_ebpf::syscall;
 
 use super::environment::{DecodedSleep, Environment, Inspection};
 use super::episodes::is_in_sleep;
-use crate::engine::clock::{MILLISECOND, SECOND};
+use crate::engine::clock::SECOND;
 use crate::model::HaltKind;
 use crate::process::MemorySnapshot;
 
 /// Long holds are searched for until this long after the last hold that was only counted.
 const STORM_AFTERMATH_NS: u64 = 2 * SECOND;
-/// In a storm, records are taken in batches this far apart. A batch shares one wake-up of the
-/// watcher and one check of the cached methods.
-const BATCH_PAUSE_NS: u64 = 20 * MILLISECOND;
 /// The carriers are scanned at most this often in the time that makes a hold long.
 const SCANS_PER_LONG_HOLD: u64 = 4;
 
@@ -27,22 +24,11 @@ const SCANS_PER_LONG_HOLD: u64 = 4;
 pub struct LongHoldScanner {
     next_scan_ns: u64,
     storm_until_ns: u64,
-    batch_until_ns: u64,
 }
 
 impl LongHoldScanner {
     pub fn due_ns(&self) -> Option<u64> {
         Some(self.next_scan_ns).filter(|&due_ns| due_ns < self.storm_until_ns)
-    }
-
-    /// How long to let records gather. The pause never delays a scan.
-    pub fn batch_pause_ns(&self, long_hold_ns: u64, now_ns: u64) -> u64 {
-        if now_ns >= self.batch_until_ns {
-            return 0;
-        }
-        BATCH_PAUSE_NS
-            .min(long_hold_ns / 2)
-            .min(self.next_scan_ns.saturating_sub(now_ns))
     }
 
     /// Returns whether a scan is due. The JDK's own brief holds of its timer queue are too common in
@@ -56,7 +42,6 @@ impl LongHoldScanner {
             }
         };
         self.storm_until_ns = aftermath_end(counters.declined_ns);
-        self.batch_until_ns = counters.declined_ns + 2 * BATCH_PAUSE_NS;
         let until_ns = self
             .storm_until_ns
             .max(aftermath_end(counters.handovers.declined_ns));

@@ -3,6 +3,7 @@
 //! Nothing here waits or reads the system's clock. The caller asks when the next work is due, and
 //! all else comes through an [`Environment`].
 
+mod batching;
 mod carrier_times;
 mod carriers;
 mod deadlocks;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use pinwatch_ebpf::abi::{ThreadEntry, Wake, outcome, phase, record};
 use pinwatch_ebpf::carrier_clock::state;
 
+use self::batching::Batching;
 use self::carriers::{CarrierCount, CountDifference, add_threads};
 use self::deadlocks::DeadlockDetector;
 use self::entry_probes::EntryProbes;
@@ -51,6 +53,7 @@ const RECOVERY_DELAY_NS: u64 = 200 * MILLISECOND;
 
 pub struct Watcher<'a> {
     env: &'a Environment<'a>,
+    batching: Batching,
     episodes: OpenEpisodes,
     occupancy: OccupancySampler,
     entry_probes: EntryProbes,
@@ -73,6 +76,7 @@ impl<'a> Watcher<'a> {
     pub fn attach(env: &'a Environment<'a>, start_probes: impl FnOnce() -> bool) -> Option<Self> {
         let mut watcher = Self {
             env,
+            batching: Batching::default(),
             episodes: OpenEpisodes::new(Tracker::new(env.pid, env.ids.clone())),
             occupancy: OccupancySampler::default(),
             entry_probes: EntryProbes::new(env.now_ns()),
@@ -96,26 +100,23 @@ impl<'a> Watcher<'a> {
         Some(watcher)
     }
 
-    /// How long the caller should sleep, and then call [`Self::catch_up`], before it waits for a record.
-    pub fn batch_pause_ns(&self) -> u64 {
-        let long_hold_ns = self.occupancy.control.long_hold_ns;
-        let pause_ns = self
-            .long_holds
-            .batch_pause_ns(long_hold_ns, self.env.now_ns());
-        if pause_ns != 0 && self.env.inbox.len() == 0 {
-            pause_ns
-        } else {
-            0
-        }
+    /// If so, the caller should not wait for records. Each [`Self::step`] then fetches them.
+    pub fn takes_batches(&self) -> bool {
+        self.batching.spacing_ns.is_some()
     }
 
     /// When [`Self::step`] must be called even if no record has come.
     pub fn due_ns(&self) -> u64 {
+        let (next_batch_ns, episodes_ns) = match self.batching.spacing_ns {
+            Some(spacing_ns) => (Some(self.ticked_ns + spacing_ns), None),
+            None => (None, self.episodes.due_ns()),
+        };
         let spaced = [
             self.wants_tick.then_some(0),
             self.entry_probes.due_ns(),
             self.page_faults.due_ns(),
-            self.episodes.due_ns(),
+            next_batch_ns,
+            episodes_ns,
             self.deadlocks.due_ns,
             self.long_holds.due_ns(),
             self.recover_at_ns,
@@ -133,11 +134,14 @@ impl<'a> Watcher<'a> {
         if let Some(record) = record {
             self.handle(record);
         }
+        if self.takes_batches() {
+            self.catch_up();
+        }
         let was_nudged = self.env.inbox.take_nudge();
         if (was_nudged || self.env.now_ns() >= self.due_ns()) && !self.tick(was_nudged) {
             self.catch_up();
             for status in self.episodes.tracker.statuses() {
-                self.episodes.tracker.exit(status.tid, status.latest_ns);
+                self.episodes.exit(status.tid, status.latest_ns);
             }
             return false;
         }
@@ -154,7 +158,7 @@ impl<'a> Watcher<'a> {
     }
 
     /// Handles every record that the probes have written by now.
-    pub fn catch_up(&mut self) {
+    fn catch_up(&mut self) {
         self.catch_up_to(u64::MAX);
     }
 
@@ -173,7 +177,7 @@ impl<'a> Watcher<'a> {
             Record::Sleep(sleep, memory) => match env.jvm.decode(&sleep, &memory) {
                 Some(decoded) => self.sleep(decoded),
                 // It is no pin, so the carrier has left whatever operation it was in.
-                None => self.episodes.tracker.finish(sleep.header.tid),
+                None => self.episodes.finish(sleep.header.tid),
             },
             Record::Wake(wake, memory) => {
                 if wake.uncaptured_since_ns != 0
@@ -204,7 +208,7 @@ impl<'a> Watcher<'a> {
                 let header = exit.header;
                 self.occupancy
                     .remove_carrier(header.tid, exit.clock, header.time_ns);
-                self.episodes.tracker.exit(header.tid, header.time_ns);
+                self.episodes.exit(header.tid, header.time_ns);
                 // It may have been the JVM's last thread.
                 self.wants_tick = true;
             }
@@ -213,6 +217,7 @@ impl<'a> Watcher<'a> {
     }
 
     fn sleep(&mut self, mut decoded: DecodedSleep) {
+        self.batching.note_hold();
         self.occupancy.note_hold(decoded.sleep.header.time_ns);
         self.episodes
             .tracker
@@ -248,6 +253,7 @@ impl<'a> Watcher<'a> {
         if now_ns >= self.halts.due_ns(wants_short_windows || self.awaits_thaw()) {
             self.read_halt();
         }
+        self.review_batching(demand, counters.declined_ns);
         if self.long_holds.review(&counters, now_ns) {
             self.read_long_holds();
         }
@@ -255,13 +261,8 @@ impl<'a> Watcher<'a> {
         self.publish_episodes();
         self.entry_probes.review(demand, env.now_ns());
         self.page_faults.review(now_ns);
-        // A hold from before the attach, which has sequence 0, may be of any age.
-        let has_waited_long = |status: &EpisodeStatus| {
-            status.waits_for_something && (status.announced || status.sequence == 0)
-        };
         // Without probes there are no episodes to go by.
-        let has_waited_long =
-            !env.has_probes || self.episodes.tracker.statuses().iter().any(has_waited_long);
+        let has_waited_long = !env.has_probes || self.episodes.tracker.has_long_wait();
         env.stalls.set_client(wants_short_windows);
         self.deadlocks
             .review(env, has_waited_long, env.stalls.take_suspects());
@@ -281,6 +282,23 @@ impl<'a> Watcher<'a> {
             }
         }
         true
+    }
+
+    fn review_batching(&mut self, demand: Demand, declined_ns: u64) {
+        let (env, took_batches) = (self.env, self.takes_batches());
+        let long_hold_ns = self.occupancy.control.long_hold_ns;
+        self.batching.review(
+            demand != Demand::NoClient,
+            declined_ns,
+            long_hold_ns,
+            env.now_ns(),
+        );
+        if self.takes_batches() != took_batches {
+            self.occupancy.is_polled = self.takes_batches();
+            self.occupancy.configure_probes(env);
+            // The records that were written until now have woken nobody.
+            self.catch_up();
+        }
     }
 
     /// Reads whether the JVM is kept from running.
@@ -391,7 +409,7 @@ impl<'a> Watcher<'a> {
             let now = self.episodes.tracker.status(before.tid);
             if now.is_some_and(|now| now.sequence == before.sequence && now.asleep == before.asleep)
             {
-                self.episodes.tracker.finish(before.tid);
+                self.episodes.finish(before.tid);
             }
         }
         self.repair_threads(0);

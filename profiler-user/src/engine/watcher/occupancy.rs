@@ -36,6 +36,8 @@ const SAMPLED_EVENT_SPACING_NS: u64 = 900 * MILLISECOND;
 #[derive(Default)]
 pub struct OccupancySampler {
     pub wants_short_windows: bool,
+    /// See [`Control::is_polled`].
+    pub is_polled: bool,
     /// What the probes were last told.
     pub control: Control,
     /// In this window, as is the next.
@@ -343,6 +345,7 @@ impl OccupancySampler {
                 .filter_map(|carrier| env.jvm.compensation(carrier.java_thread));
             control.compensation = found.next().unwrap_or_default();
         }
+        control.is_polled = self.is_polled.into();
         control.long_hold_ns = long_hold_ns(self.carriers.len());
         let is_queueing =
             self.queue.totals.nonempty_ns != 0 || self.queue.queued().unwrap_or(0) != 0;

@@ -3,10 +3,11 @@
 //! A carrier is free, asleep in an episode, or awake in one that may yet go on. Events can be
 //! lost, repeated or late, and each case is handled.
 
-use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashMap;
 
 use super::cause::attribute;
 use super::chain::Explanation;
@@ -78,7 +79,7 @@ impl Tracker {
         Self {
             pid,
             ids,
-            episodes: HashMap::new(),
+            episodes: HashMap::default(),
             output: Vec::new(),
             window_builder: WindowBuilder::default(),
         }
@@ -281,6 +282,14 @@ impl Tracker {
 
     pub fn statuses(&self) -> Vec<EpisodeStatus> {
         self.episodes.values().map(OpenEpisode::status).collect()
+    }
+
+    /// Whether a carrier has been waiting for another thread for a while. A hold from before the
+    /// attach, which has sequence 0, may be of any age.
+    pub fn has_long_wait(&self) -> bool {
+        self.episodes.values().any(|open| {
+            open.episode.waits_for.is_some() && (open.announced || open.hold.sequence == 0)
+        })
     }
 
     /// The episodes to send.

@@ -1,10 +1,10 @@
 //! Generated code: finds the blob that holds an address, and says what kind of frame it makes.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use pinwatch_ebpf::memory::{ReadMemory, at};
 
 use super::methods::JavaMethod;

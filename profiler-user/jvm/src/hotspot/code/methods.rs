@@ -1,12 +1,12 @@
 //! Methods: their names, source files and lines.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use foldhash::HashMap;
 use pinwatch_ebpf::memory::{ReadMemory, at};
 
 use super::origin::ClassOrigin;

@@ -64,7 +64,9 @@ impl Vm {
             continuation_entry,
             ..Sleep::zeroed()
         };
-        view.observe(&mut sleep).filter(|&wait| wait != Wait::Vm)?;
+        view.observe_wait(&mut sleep)
+            .filter(|&wait| wait != Wait::Vm)?;
+        view.observe_frame(&mut sleep)?;
         let mut writer = SnapshotWriter::new(&self.memory);
         // The epoch must cover the stack's references too.
         let epoch = view.heap().epoch();

@@ -2,6 +2,7 @@
 
 pub mod frames;
 pub mod hold;
+pub mod known_stacks;
 pub mod operation;
 pub mod resources;
 pub mod sample;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pinwatch_ebpf::memory::ReadMemory;
 
 use super::frames::{Caller, DEPTH_LIMIT, JavaFrame, ObjectReference, StackWalk};
+use super::known_stacks::StackKey;
 use crate::hotspot::code::origin::ClassOrigin;
 use crate::hotspot::jdk;
 use crate::hotspot::vm::Vm;
@@ -21,9 +22,25 @@ impl Vm {
         obstacles: &[(usize, PinningFrame)],
         unmoved: &dyn Fn() -> bool,
     ) -> Stack {
-        let monitor = |object: &ObjectReference| Monitor {
+        let locked = walk
+            .frames
+            .iter()
+            .take(DEPTH_LIMIT)
+            .flat_map(|it| &it.locked);
+        let monitors = locked.map(|object| Monitor {
             class: self.locked_class(*object, unmoved),
-        };
+        });
+        let key = StackKey::new(walk, monitors.collect(), obstacles);
+        self.known_stacks
+            .get_or_build(key, |key| Self::build_stack(walk, &key.monitors, obstacles))
+    }
+
+    fn build_stack(
+        walk: &StackWalk,
+        monitors: &[Monitor],
+        obstacles: &[(usize, PinningFrame)],
+    ) -> Stack {
+        let mut monitors = monitors.iter().cloned();
         // A project's other modules come as jars, and have packages like those of its own classes.
         let origins = walk.frames.iter().map(|frame| &frame.method.origin);
         let mut projects = Vec::from_iter(origins.filter(|it| it.app).filter_map(|it| it.project));
@@ -44,7 +61,7 @@ impl Vm {
             jdk: frame.method.jdk,
             tier: frame.tier,
             inlined: frame.inlined,
-            monitors: frame.locked.iter().map(monitor).collect(),
+            monitors: monitors.by_ref().take(frame.locked.len()).collect(),
             obstacle: None,
             app: is_app(&frame.method.origin),
             proxied: frame.method.origin.proxied.clone(),

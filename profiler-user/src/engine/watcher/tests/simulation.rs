@@ -78,7 +78,6 @@ pub struct World {
 pub struct Simulation {
     world: RefCell<World>,
     now_ns: Cell<u64>,
-    paused_until_ns: Cell<u64>,
     inbox: Inbox,
     focus: FocusTable,
     pub stalls: StallMonitor,
@@ -128,17 +127,9 @@ impl Simulation {
             time_ns <= end_ns
         };
         loop {
-            let pause_ns = watcher.batch_pause_ns();
-            if self.paused_until_ns.get() == 0 && pause_ns != 0 {
-                self.paused_until_ns.set(self.now_ns() + pause_ns);
-            }
-            if !wait_until(self.paused_until_ns.get()) {
-                return;
-            }
-            if self.paused_until_ns.take() != 0 {
-                watcher.catch_up();
-            }
-            let record = self.inbox.pop(Duration::ZERO);
+            let awaits_record = !watcher.takes_batches();
+            let record = awaits_record.then(|| self.inbox.pop(Duration::ZERO));
+            let record = record.flatten();
             if record.is_none() && !wait_until(watcher.due_ns()) {
                 return;
             }
