@@ -20,8 +20,8 @@ const QUERIES: [&str; 4] = [
     "--frame=NoSuchClass",
     "--output=/dev/null",
 ];
-/// About as many as the store keeps for each megabyte of its limit.
-const EPISODES_PER_MEGABYTE: u64 = 1500;
+/// For each megabyte of its limit. That makes the store drop its oldest.
+const EPISODES_PER_MEGABYTE: u64 = 3000;
 /// The store refuses more in one commit. Stopping it makes it commit without waiting for its period.
 const EPISODES_PER_COMMIT: u64 = 2000;
 

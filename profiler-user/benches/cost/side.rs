@@ -134,7 +134,7 @@ impl Side {
             ),
             Self::AsyncProfiler => async_profiler(
                 workload,
-                &format!("start,event=wall,file={}", profile.display()),
+                &format!("start,quiet,event=wall,file={}", profile.display()),
             ),
         }
         None
@@ -144,7 +144,7 @@ impl Side {
         match self {
             Self::Unwatched | Self::Pinwatch => daemon.into_iter().for_each(Daemon::stop),
             Self::Jfr | Self::JfrAtZero => jfr(workload, "stop", "", "Stopped"),
-            Self::AsyncProfiler => async_profiler(workload, "stop,file=/dev/null"),
+            Self::AsyncProfiler => async_profiler(workload, "stop,quiet"),
         }
     }
 }

@@ -34,7 +34,7 @@ pub fn run(input: &[u8]) -> Option<()> {
     let (mut reader, mut digester) = (RecordingReader::open(&*file).ok()?, Digester::default());
     // What came before the damage is what a file that ends there would hold.
     while let Ok(Some(item)) = reader.read() {
-        digester.add(item);
+        digester.add(&item);
     }
     let (digest, out) = (digester.finish(), &mut io::sink());
     let diagnoses = digest.diagnoses();

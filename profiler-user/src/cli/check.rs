@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::time::timeout;
 
+use super::early_deadlock;
 use super::feed::{Feed, FeedArguments};
 use super::flags::{self, Format};
 use super::jvm_choice::{self, JvmChoice};
@@ -14,7 +15,7 @@ use super::list;
 use super::outcome::{ERROR_STATUS, FINDING_STATUS, print};
 use super::progress::Progress;
 use super::signals::Signals;
-use crate::api::CheckSession;
+use crate::engine::Probing;
 use crate::export::{json, text};
 use crate::model::{Diagnosis, Filter, Verdict};
 
@@ -38,22 +39,22 @@ pub(super) struct CheckArguments {
 
 pub(super) async fn run(arguments: CheckArguments) -> Result<ExitCode> {
     let mut signals = Signals::install()?;
-    let (mut feed, pids) = tokio::select! {
-        opened = open(&arguments) => opened?,
-        () = signals.next() => bail!("interrupted before anything was seen"),
-    };
-    let origin = feed.origin();
-    let mut session = CheckSession::start(&pids, arguments.duration, move |pid| {
-        let census = origin.clone().census(pid);
-        async move {
-            let complain = |error: &_| tracing::debug!("no census of pid {pid}: {error}");
-            census.await.inspect_err(complain).ok()
-        }
-    });
     let mut printer = VerdictPrinter {
         format: arguments.format,
         status: None,
     };
+    let start = tokio::select! {
+        start = start(&arguments) => start?,
+        () = signals.next() => bail!("interrupted before anything was seen"),
+    };
+    let (mut feed, pids) = match start {
+        Start::Observing(feed, pids) => (feed, pids),
+        Start::Deadlocked(diagnosis) => {
+            printer.print(&diagnosis)?;
+            return Ok(FINDING_STATUS.into());
+        }
+    };
+    let mut session = feed.start_check(&pids, arguments.duration);
     let mut progress = Progress::start(arguments.duration);
     let observed = loop {
         tokio::select! {
@@ -79,15 +80,31 @@ pub(super) async fn run(arguments: CheckArguments) -> Result<ExitCode> {
     Ok(printer.status.unwrap_or(ERROR_STATUS).into())
 }
 
-async fn open(arguments: &CheckArguments) -> Result<(Feed, Vec<u32>)> {
+enum Start {
+    /// With the JVMs to judge.
+    Observing(Feed, Vec<u32>),
+    Deadlocked(Box<Diagnosis>),
+}
+
+async fn start(arguments: &CheckArguments) -> Result<Start> {
     let pid = jvm_choice::resolve(&arguments.jvm, &arguments.feed.connection).await?;
     let filter = Filter::windows(pid.into_iter().collect());
-    let feed = Feed::open_with(&arguments.feed, filter, false).await?;
-    let pids = match pid {
-        Some(pid) => vec![pid],
-        None => list::watchable(feed.origin().jvms().await?)?,
+    let opening = Feed::open_with(&arguments.feed, filter, Probing::IfPossible);
+    let Some(pid) = pid else {
+        let feed = opening.await?;
+        let pids = list::watchable(feed.origin().jvms().await?)?;
+        return Ok(Start::Observing(feed, pids));
     };
-    Ok((feed, pids))
+    // As a task it stops its engine in good order, even once nobody waits for it.
+    let early = tokio::spawn(early_deadlock::explain(
+        arguments.feed.clone(),
+        pid,
+        arguments.duration,
+    ));
+    tokio::select! {
+        feed = opening => Ok(Start::Observing(feed?, vec![pid])),
+        Ok(Some(diagnosis)) = early => Ok(Start::Deadlocked(diagnosis.into())),
+    }
 }
 
 struct VerdictPrinter {

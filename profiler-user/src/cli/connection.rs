@@ -13,7 +13,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(1);
 /// A daemon that was asked for by name may still be loading its probes.
 const NAMED_PATIENCE: Duration = Duration::from_secs(10);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 pub(super) struct ConnectionArguments {
     /// Use the daemon on this socket, or on https://HOST:PORT, and fail if it does not answer

@@ -14,9 +14,11 @@ use super::connection::{self, Connection};
 use super::flags::AppArguments;
 use super::outcome::tell;
 use crate::analysis::AppPackages;
-use crate::api::{Client, ClientError, EngineControl, EventStream, FocusGuard, Hub, Subscription};
+use crate::api::{
+    CheckSession, Client, ClientError, EngineControl, EventStream, FocusGuard, Hub, Subscription,
+};
 use crate::daemon::LocalEngine;
-use crate::engine::{Filters, LoadError, Options, Refusal, Scope, StartError};
+use crate::engine::{Filters, LoadError, Options, Probing, Refusal, Scope, StartError};
 use crate::model::{Census, Event, Filter, Jvm};
 
 /// How long episodes that have just ended take to come through a daemon.
@@ -24,7 +26,7 @@ const LINGER: Duration = Duration::from_millis(100);
 /// Events that have arrived are read after that too, but in a storm they never run out.
 const BACKLOG_LIMIT: Duration = Duration::from_secs(1);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 pub(super) struct FeedArguments {
     /// Set no entry probes on native functions; cannot change a running daemon
@@ -61,14 +63,14 @@ pub(super) enum Origin {
 
 impl Feed {
     pub(super) async fn open(arguments: &FeedArguments, filter: Filter) -> Result<Self> {
-        Self::open_with(arguments, filter, true).await
+        Self::open_with(arguments, filter, Probing::Required).await
     }
 
-    /// See [`Options::needs_probes`].
+    /// `probing` applies if there is no daemon.
     pub(super) async fn open_with(
         arguments: &FeedArguments,
         filter: Filter,
-        needs_probes: bool,
+        probing: Probing,
     ) -> Result<Self> {
         let daemon = &arguments.connection;
         // What to say if the privileges to do without the daemon are missing too.
@@ -97,7 +99,7 @@ impl Feed {
                 Err(error) => return Err(error.into()),
             },
         };
-        Self::start_engine(arguments, filter, needs_probes)
+        Self::start_engine(arguments, filter, probing)
             .await
             .map_err(|error| match advice {
                 Some(advice) if error.downcast_ref().is_some_and(lacks_privilege) => {
@@ -107,10 +109,10 @@ impl Feed {
             })
     }
 
-    async fn start_engine(
+    pub(super) async fn start_engine(
         arguments: &FeedArguments,
         filter: Filter,
-        needs_probes: bool,
+        probing: Probing,
     ) -> Result<Self> {
         let hub = Hub::default();
         let (pids, wants_windows) = (filter.pids.clone(), filter.occupancy);
@@ -119,7 +121,7 @@ impl Feed {
         let options = Options {
             scope: Scope::of_pids(pids.clone()),
             jni_probes: !arguments.no_jni_probes,
-            needs_probes,
+            probing,
             filters: Filters::default(),
         };
         let engine = LocalEngine::start(hub, options, arguments.app.packages(), |_| ()).await?;
@@ -135,6 +137,18 @@ impl Feed {
             Self::Remote { client, .. } => Origin::Remote(Client::clone(client)),
             Self::Local { engine, .. } => Origin::Local(engine.clone()),
         }
+    }
+
+    /// A session that takes its censuses from this feed's origin.
+    pub(super) fn start_check(&self, pids: &[u32], duration: Duration) -> CheckSession {
+        let origin = self.origin();
+        CheckSession::start(pids, duration, move |pid| {
+            let census = origin.clone().census(pid);
+            async move {
+                let complain = |error: &_| tracing::debug!("no census of pid {pid}: {error}");
+                census.await.inspect_err(complain).ok()
+            }
+        })
     }
 
     /// The next event, or `None` after the last one of a stopped feed. Cancelling this loses nothing.

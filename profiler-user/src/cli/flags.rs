@@ -16,7 +16,7 @@ pub(super) enum Format {
     Json,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 pub(super) struct AppArguments {
     /// Count only this package as the application's; may be repeated

@@ -5,6 +5,7 @@ mod child;
 mod connection;
 mod daemon;
 mod doctor;
+mod early_deadlock;
 mod feed;
 mod flags;
 mod history;
@@ -87,6 +88,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Daemon(_) => LevelFilter::INFO,
         _ => LevelFilter::WARN,
     })?;
+    crate::engine::limit_free_memory();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()

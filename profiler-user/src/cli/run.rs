@@ -20,7 +20,7 @@ use super::signals::Signals;
 use crate::analysis::{AllowList, Gate};
 use crate::api::{EngineControl, Hub, Subscription};
 use crate::daemon::LocalEngine;
-use crate::engine::{Filters, Options, Scope};
+use crate::engine::{Filters, Options, Probing, Scope};
 use crate::export::{junit, text};
 use crate::model::{Cause, Filter, GateBudget, Outcome, Uncertainty};
 
@@ -93,7 +93,7 @@ pub(super) async fn run(arguments: RunArguments) -> Result<ExitCode> {
     }
     let events = hub.subscribe(filter);
     let options = Options {
-        needs_probes: true,
+        probing: Probing::Required,
         scope: Scope::Descendants,
         jni_probes: !arguments.no_jni_probes,
         filters: Filters::default(),

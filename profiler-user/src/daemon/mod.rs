@@ -13,7 +13,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use self::config::Config;
 pub(crate) use self::local::LocalEngine;
 use crate::api::{self, Hub, ServeOptions, Socket, TlsListener};
-use crate::engine::{Options, Scope};
+use crate::engine::{Options, Probing, Scope};
 use crate::metrics::{Listener, Metrics};
 use crate::model::Event;
 use crate::otlp::OtlpSender;
@@ -75,7 +75,7 @@ async fn serve(
     mut stop_requested: impl AsyncFnMut(),
 ) -> Result<()> {
     let engine_options = Options {
-        needs_probes: true,
+        probing: Probing::Required,
         scope: Scope::of_pids(config.pids),
         jni_probes: config.jni_probes,
         filters: config.filters,

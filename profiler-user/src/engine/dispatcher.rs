@@ -203,7 +203,7 @@ impl Drop for SlotGuard {
     fn drop(&mut self) {
         let Self { dispatcher, slot } = self;
         let pid = slot.pid;
-        if let Ok(probes) = &dispatcher.services.probes {
+        if let Some(probes) = dispatcher.services.probes.loaded() {
             probes.unwatch(pid);
         }
         if slot.is_watched() && !dispatcher.is_stopping() {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::clock::{SECOND, SystemClock};
 use super::discovery::{Exclusions, Refusal, Target};
 use super::focus::FocusTable;
-use super::live::{LiveJvm, LiveProbes, NoProbes};
+use super::live::{LiveJvm, LiveProbes, NoProbes, SnapshotProbes};
 use super::slots::Slot;
 use super::stall_monitor::StallMonitor;
 use super::watcher::{Environment, JvmProbes, Watcher};
@@ -19,10 +19,25 @@ use crate::process::{NativeCode, Process, pod_of};
 /// For this long after the attach, a container's pod may still become known.
 const POD_SEARCH_NS: u64 = 120 * SECOND;
 
+pub enum ProbeSource {
+    Loaded(Arc<Probes>),
+    Failed(LoadError),
+    /// See [`SnapshotProbes`].
+    Snapshot,
+}
+
+impl ProbeSource {
+    pub fn loaded(&self) -> Option<&Arc<Probes>> {
+        match self {
+            Self::Loaded(probes) => Some(probes),
+            Self::Failed(_) | Self::Snapshot => None,
+        }
+    }
+}
+
 /// What the threads of all JVMs share.
 pub struct JvmServices {
-    /// The error says why none could be loaded.
-    pub probes: Result<Arc<Probes>, LoadError>,
+    pub probes: ProbeSource,
     /// Never blocks.
     pub publish: Arc<dyn Fn(Event) + Send + Sync>,
     pub ids: Arc<AtomicU64>,
@@ -54,7 +69,7 @@ impl JvmThread<'_> {
             ..target.describe()
         };
         services.exclusions.check_opened(process, &jvm)?;
-        let probes = services.probes.as_ref().ok();
+        let probes = services.probes.loaded();
         let scheduler_probes = probes.map(|probes| probes.probe_scheduler()).transpose();
         let _scheduler_probes =
             scheduler_probes.map_err(|error| Refusal::NoProbes(error.to_string()))?;
@@ -62,20 +77,22 @@ impl JvmThread<'_> {
         let native = &NativeCode::new(process.clone());
         // CRIU refuses a process in which a uprobe has fired, even after the probe has gone.
         let allows_entry_probes = services.jni_probes && !vm.takes_checkpoints;
-        let live_probes = probes.map(|probes| LiveProbes {
-            probes,
-            process,
-            native: allows_entry_probes.then_some(native),
-            flush: self.flush,
-        });
+        let jvm_probes: &dyn JvmProbes = match &services.probes {
+            ProbeSource::Loaded(probes) => &LiveProbes {
+                probes,
+                process,
+                native: allows_entry_probes.then_some(native),
+                flush: self.flush,
+            },
+            ProbeSource::Failed(_) => &NoProbes,
+            ProbeSource::Snapshot => &SnapshotProbes::new(process),
+        };
         let nudged = slot.clone();
         let monitor = StallMonitor::start(pid, process.start_ticks, move || nudged.inbox.nudge());
         let monitor = monitor.map_err(|_| Refusal::NoRoom { pid })?;
         let env = Environment {
             pid,
-            probes: live_probes
-                .as_ref()
-                .map_or(&NoProbes, |live| live as &dyn JvmProbes),
+            probes: jvm_probes,
             jvm: &LiveJvm {
                 process,
                 vm,
@@ -87,7 +104,7 @@ impl JvmThread<'_> {
             inbox: &slot.inbox,
             focus: &services.focus,
             stalls: &monitor,
-            has_probes: probes.is_some(),
+            has_probes: !matches!(services.probes, ProbeSource::Failed(_)),
             publish: &*services.publish,
             ids: services.ids.clone(),
             budget: Default::default(),
@@ -131,7 +148,7 @@ impl JvmThread<'_> {
     }
 
     fn limitation(&self, target: &Target) -> Option<String> {
-        let Err(error) = &self.services.probes else {
+        let ProbeSource::Failed(error) = &self.services.probes else {
             return target.limitation();
         };
         let others = target
@@ -143,7 +160,10 @@ impl JvmThread<'_> {
     }
 
     fn announce(&self, jvm: &Jvm) {
-        if let Some(limitation) = &jvm.limitation {
+        // The engine that a snapshot stands in for gives the warning.
+        if let Some(limitation) = &jvm.limitation
+            && !matches!(self.services.probes, ProbeSource::Snapshot)
+        {
             tracing::warn!("JVM {}: {limitation}", jvm.pid);
         }
         (self.services.publish)(Event::Attached(jvm.clone().into()));

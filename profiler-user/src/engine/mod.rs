@@ -26,9 +26,9 @@ pub use self::discovery::{Filters, Patterns, Refusal, ThreadCounter, census, sur
 use self::dispatcher::{Dispatcher, SCAN_INTERVAL, Selection};
 pub use self::focus::ClientFocus;
 use self::focus::{Demand, FocusTable};
-use self::jvm_thread::JvmServices;
+use self::jvm_thread::{JvmServices, ProbeSource};
 use self::slots::{Slot, SlotTable};
-pub use crate::kernel::LoadError;
+pub use crate::kernel::{LoadError, limit_free_memory, try_ring_buffer};
 use crate::kernel::{Probes, SchedulerProbes};
 use crate::model::{Census, CoverageGap, Event, Jvm};
 
@@ -54,12 +54,21 @@ impl Scope {
     }
 }
 
+/// Whether the engine loads the probes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Probing {
+    Required,
+    /// Where none can be loaded, the engine finds only deadlocks and bottlenecks.
+    IfPossible,
+    /// None are loaded. The events are the same until a carrier runs, which is reported as a loss.
+    Snapshot,
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub scope: Scope,
     pub jni_probes: bool,
-    /// If not, the engine starts even where no probe can be loaded, and finds only deadlocks and bottlenecks.
-    pub needs_probes: bool,
+    pub probing: Probing,
     /// For [`Scope::All`]. A JVM that is named by its PID is always watched.
     pub filters: Filters,
 }
@@ -103,19 +112,20 @@ impl Engine {
             Scope::Pids(_) => (Filters::default(), Duration::ZERO),
             Scope::All | Scope::Descendants => (options.filters, SCAN_INTERVAL),
         };
-        let (probes, ring) = match Probes::load() {
-            Ok((probes, ring)) => (Ok(probes), Some(ring)),
+        let (probes, ring) = match (options.probing != Probing::Snapshot).then(Probes::load) {
+            None => (ProbeSource::Snapshot, None),
+            Some(Ok((probes, ring))) => (ProbeSource::Loaded(probes), Some(ring)),
             // Someone who may read no JVM is helped most by the advice on privileges.
-            Err(error)
-                if options.needs_probes
+            Some(Err(error))
+                if options.probing == Probing::Required
                     || options.scope == Scope::All
                         && survey().iter().all(|jvm| jvm.refusal.is_some()) =>
             {
                 return Err(error.into());
             }
-            Err(error) => (Err(error), None),
+            Some(Err(error)) => (ProbeSource::Failed(error), None),
         };
-        let loaded = probes.as_ref().ok().cloned();
+        let loaded = probes.loaded().cloned();
         let for_children = loaded
             .as_ref()
             .filter(|_| options.scope == Scope::Descendants);

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -105,9 +106,18 @@ impl<W: Write> TraceEvents<W> {
 
     fn slices(&mut self, report: &JvmReport, symbols: &Symbols) -> io::Result<()> {
         let tids: Vec<u32> = report.timeline.lanes.keys().copied().collect();
+        let mut labels = HashMap::default();
         for span in &report.timeline.spans {
-            let place = symbols.place(span.stack);
-            let frame = place.map(Frame::name);
+            let (name, site) = labels.entry((span.cause, span.stack)).or_insert_with(|| {
+                let place = symbols.place(span.stack);
+                let frame = place.map(Frame::name);
+                let name = format!(
+                    "{} in {}",
+                    span.cause.name(),
+                    wording::place(frame.as_deref())
+                );
+                (name, place.map(phrases::position).unwrap_or_default())
+            });
             self.add(&TraceSlice {
                 ph: "X",
                 pid: report.diagnosis.jvm.pid,
@@ -115,14 +125,10 @@ impl<W: Write> TraceEvents<W> {
                 ts: self.time(span.start_ns),
                 dur: span.duration_ns as f64 / 1e3,
                 cat: span.cause.name(),
-                name: &format!(
-                    "{} in {}",
-                    span.cause.name(),
-                    wording::place(frame.as_deref())
-                ),
+                name,
                 args: TraceDetails {
                     virtual_thread: &symbols.texts[span.thread as usize],
-                    site: &place.map(phrases::position).unwrap_or_default(),
+                    site,
                     waits_for: &symbols.texts[span.target as usize],
                     owner: &symbols.texts[span.owner as usize],
                     open: span.is_open,

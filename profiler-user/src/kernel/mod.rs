@@ -17,7 +17,7 @@ mod ring;
 mod tracepoints;
 mod trials;
 
-pub use allocator::release_free_memory;
+pub use allocator::{limit_free_memory, release_free_memory};
 pub use error::LoadError;
 pub use failure::Failure;
 pub use lockups::Lockup;

@@ -13,7 +13,7 @@ use bytemuck::Zeroable;
 use pinwatch_ebpf::abi::{CallCounts, Control, FunctionKey, JvmEntry, PID_BUCKETS, ThreadEntry};
 use pinwatch_ebpf::layout::Layout;
 
-use super::allocator::{limit_free_memory, release_free_memory};
+use super::allocator::release_free_memory;
 use super::error::LoadError;
 use super::failure::load_error;
 use super::mutex::lock;
@@ -70,7 +70,6 @@ pub struct FunctionProbe {
 impl Probes {
     /// Attaches nothing yet.
     pub fn load() -> Result<(Arc<Self>, Ring), LoadError> {
-        limit_free_memory();
         let mut programs = load_object(&examine_kernel()?).map_err(load_error)?;
         let ring = Ring::new(&mut programs)?;
         load_side_by_side(&mut programs)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use prost::Message;
 
 use super::entry::{EntryKey, EntryTable, StoredEntry, StoredItem, duration_ns};
@@ -74,9 +75,16 @@ pub fn page(
 ) -> StoreResult<EpisodePage> {
     let selection = reader.select(filter)?;
     let min_duration_ns = duration_ns(filter.min_duration);
-    let is_wanted = |entry: &StoredEntry| {
-        matches!(&entry.item, StoredItem::Episode(episode) if episode.duration_ns >= min_duration_ns
-            && filter.covers_site(episode.cause, &episode.stack))
+    let mut covered = HashMap::default();
+    let mut is_wanted = |entry: &StoredEntry| {
+        let StoredItem::Episode(episode) = &entry.item else {
+            return false;
+        };
+        let (cause, stack) = (episode.cause, &episode.stack);
+        episode.duration_ns >= min_duration_ns
+            && *covered
+                .entry((cause, stack.fingerprint()))
+                .or_insert_with(|| filter.covers_site(cause, stack))
     };
     let needs_decoding = !filter.causes.is_empty() || !filter.frame.is_empty();
     let mut decoder = RecordDecoder::default();

@@ -9,7 +9,7 @@ use ring::digest::{SHA256, digest};
 use super::entry::{StoredItem, Watch};
 use super::error::{StoreFault, StoreResult};
 use crate::convert::{FromWire, Malformed, ToWire, WindowDecoder, WindowEncoder, required};
-use crate::model::{Deadlock, Diagnosis, Episode};
+use crate::model::{Deadlock, Diagnosis, Episode, Stack};
 
 /// Past this many bytes of stored stacks, a decoder starts afresh. Decoded, they take four times as much.
 const MAX_KNOWN_BYTES: usize = 1 << 20;
@@ -124,11 +124,12 @@ pub fn depth(stack: &[u8]) -> StoreResult<usize> {
     Ok(parse::<FrameCount>(stack)?.frames.len())
 }
 
-/// Remembers the stacks of sites, which one window after another refers to.
+/// Remembers the stacks of sites and episodes, which one record after another refers to.
 #[derive(Default)]
 pub struct RecordDecoder {
     windows: WindowDecoder,
     known: HashSet<u64>,
+    episode_stacks: HashMap<u64, Stack>,
     known_bytes: usize,
 }
 
@@ -146,22 +147,30 @@ impl RecordDecoder {
             return Ok(None);
         };
         let mut hashes = record.stacks.into_iter();
-        for slot in slots(&mut body) {
+        if self.known_bytes > MAX_KNOWN_BYTES {
+            *self = Self::default();
+        }
+        let own_stack = match &body {
+            StoredBody::Episode(episode) if episode.stack.is_some() => {
+                Some(self.episode_stack(hashes.next().ok_or(Malformed("stack"))?, &load)?)
+            }
+            _ => None,
+        };
+        for slot in slots(&mut body).into_iter().skip(own_stack.iter().len()) {
             *slot = parse(&load(hashes.next().ok_or(Malformed("stack"))?)?)?;
         }
         Ok(Some(match body {
             StoredBody::Episode(mut episode) => {
                 episode.id = serial;
-                StoredItem::Episode(Episode::from_wire(*episode)?.into())
+                let episode = Episode::from_wire(*episode)?;
+                let stack = own_stack.unwrap_or_else(|| episode.stack.clone());
+                StoredItem::Episode(Episode { stack, ..episode }.into())
             }
             StoredBody::Deadlock(mut deadlock) => {
                 deadlock.id = serial;
                 StoredItem::Deadlock(Deadlock::from_wire(deadlock)?.into())
             }
             StoredBody::Window(mut window) => {
-                if self.known_bytes > MAX_KNOWN_BYTES {
-                    *self = Self::default();
-                }
                 for id in hashes.filter(|hash| self.known.insert(*hash)) {
                     let bytes = load(id)?;
                     self.known_bytes += bytes.len();
@@ -177,6 +186,21 @@ impl RecordDecoder {
             StoredBody::Lost(loss) => StoredItem::Lost(FromWire::from_wire(loss)?),
             StoredBody::Sampled(sampled) => StoredItem::Sampled(FromWire::from_wire(sampled)?),
         }))
+    }
+
+    fn episode_stack(
+        &mut self,
+        hash: u64,
+        load: impl Fn(u64) -> StoreResult<Vec<u8>>,
+    ) -> StoreResult<Stack> {
+        if let Some(stack) = self.episode_stacks.get(&hash) {
+            return Ok(stack.clone());
+        }
+        let bytes = load(hash)?;
+        self.known_bytes += bytes.len();
+        let stack = Stack::from_wire(parse(&bytes)?)?;
+        self.episode_stacks.insert(hash, stack.clone());
+        Ok(stack)
     }
 }
 

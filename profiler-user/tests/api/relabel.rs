@@ -70,7 +70,7 @@ fn a_recording_has_one_jvm_for_a_relabel_and_two_for_a_reused_pid() {
             (RecordingReader::open(&*bytes).unwrap(), Digester::default());
         while let Some(item) = reader.read().unwrap() {
             if is_whole || !matches!(item, Recorded::Diagnosis(_)) {
-                digester.add(item);
+                digester.add(&item);
             }
         }
         let digest = digester.finish();

@@ -6,7 +6,12 @@ use crate::model::HaltKind;
 
 impl Process {
     pub fn halt(&self) -> Option<HaltKind> {
-        match self.thread_state(self.live_tid().ok()?)? {
+        // The process's own `stat` adds up all its threads, so it is read only if the first has ended.
+        let state = match self.thread_state(self.pid)? {
+            'Z' => self.thread_state(self.live_tid().ok()?)?,
+            state => state,
+        };
+        match state {
             'T' => Some(HaltKind::Stopped),
             't' => Some(HaltKind::Debugger),
             _ => (self.cgroup_folders("freezer").iter())

@@ -47,6 +47,13 @@ impl Process {
         Some((registers, state == 'D'))
     }
 
+    /// How often a thread that is asleep has gone to sleep. The same answer twice shows that it has
+    /// not run in between.
+    pub fn sleep_number(&self, tid: u32) -> Option<u32> {
+        matches!(self.thread_state(tid)?, 'S' | 'D').then_some(())?;
+        status_numbers(self.task_file(tid, "status")?, "voluntary_ctxt_switches:").pop()
+    }
+
     /// The letter that `ps` shows.
     pub(super) fn thread_state(&self, tid: u32) -> Option<char> {
         let task = self.folder.task_from_tid(tid as i32).ok()?;

@@ -2,7 +2,9 @@
 
 mod jvm;
 mod probes;
+mod snapshot;
 mod syscall;
 
 pub use self::jvm::LiveJvm;
 pub use self::probes::{LiveProbes, NoProbes};
+pub use self::snapshot::SnapshotProbes;

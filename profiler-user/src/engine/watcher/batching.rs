@@ -14,13 +14,15 @@ const PERIOD_NS: u64 = 250 * MILLISECOND;
 pub struct Batching {
     /// `None` while each record is handled as it comes.
     pub spacing_ns: Option<u64>,
+    pub latest_hold_ns: u64,
     period_start_ns: u64,
     holds: u32,
     are_holds_frequent: bool,
 }
 
 impl Batching {
-    pub fn note_hold(&mut self) {
+    pub fn note_hold(&mut self, time_ns: u64) {
+        self.latest_hold_ns = time_ns;
         self.holds = self.holds.saturating_add(1);
     }
 
@@ -51,7 +53,7 @@ mod tests {
         holds.map(|count| {
             for _ in 0..count {
                 now_ns += SECOND / count;
-                batching.note_hold();
+                batching.note_hold(now_ns);
                 batching.review(has_client, 0, 10 * MILLISECOND, now_ns);
             }
             batching.spacing_ns.map(|ns| ns / MILLISECOND)

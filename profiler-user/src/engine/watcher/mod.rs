@@ -18,6 +18,7 @@ mod run_queue;
 #[cfg(test)]
 mod tests;
 
+use std::mem;
 use std::sync::Arc;
 
 use pinwatch_ebpf::abi::{ThreadEntry, Wake, outcome, phase, record};
@@ -217,7 +218,7 @@ impl<'a> Watcher<'a> {
     }
 
     fn sleep(&mut self, mut decoded: DecodedSleep) {
-        self.batching.note_hold();
+        self.batching.note_hold(decoded.sleep.header.time_ns);
         self.occupancy.note_hold(decoded.sleep.header.time_ns);
         self.episodes
             .tracker
@@ -231,7 +232,7 @@ impl<'a> Watcher<'a> {
     fn tick(&mut self, was_nudged: bool) -> bool {
         let env = self.env;
         let now_ns = env.now_ns();
-        self.ticked_ns = now_ns;
+        let previous_tick_ns = mem::replace(&mut self.ticked_ns, now_ns);
         self.wants_tick = false;
         let Some(counters) = env
             .probes
@@ -250,7 +251,11 @@ impl<'a> Watcher<'a> {
         }
         let demand = env.focus.demand(env.pid);
         let wants_short_windows = demand == Demand::ShortWindows;
-        if now_ns >= self.halts.due_ns(wants_short_windows || self.awaits_thaw()) {
+        // A JVM that has had a hold since the last tick is not halted. Each window still has a reading.
+        let is_busy = demand == Demand::NoClient
+            && self.takes_batches()
+            && self.batching.latest_hold_ns > previous_tick_ns;
+        if !is_busy && now_ns >= self.halts.due_ns(wants_short_windows || self.awaits_thaw()) {
             self.read_halt();
         }
         self.review_batching(demand, counters.declined_ns);
@@ -304,7 +309,7 @@ impl<'a> Watcher<'a> {
     /// Reads whether the JVM is kept from running.
     fn read_halt(&mut self) {
         let env = self.env;
-        let previous_ns = self.halts.read_ns();
+        let previous_ns = self.halts.read_ns().max(self.batching.latest_hold_ns);
         let asleep_in_vm = || {
             self.occupancy
                 .carriers(env)

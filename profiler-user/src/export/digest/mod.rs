@@ -4,7 +4,6 @@ mod symbols;
 mod timeline;
 
 use std::collections::BTreeSet;
-use std::mem;
 
 use indexmap::IndexMap;
 pub(super) use symbols::{StackId, Symbols};
@@ -109,9 +108,10 @@ impl Digester {
         }
     }
 
-    pub fn add(&mut self, item: Recorded) {
+    pub fn add(&mut self, item: &Recorded) {
         match item {
-            Recorded::Event(mut event) => {
+            Recorded::Event(event) => {
+                let mut event = event.clone();
                 self.app_packages.mark(&mut event);
                 if let Event::Occupancy(window) = &event {
                     self.add_window(window);
@@ -119,14 +119,14 @@ impl Digester {
                 self.builders.observe(&event);
             }
             Recorded::Episode(episode, stack) => {
-                let stack = self.symbols.stack(&self.app_packages.marked(&stack));
-                self.add_episode(*episode, stack);
+                let stack = self.symbols.stack(&self.app_packages.marked(stack));
+                self.add_episode(episode, stack);
             }
             Recorded::Diagnosis(diagnosis) => {
                 let builder = self.builders.get(diagnosis.jvm.pid);
                 if self.app_packages.0.is_empty() {
-                    builder.diagnosis = Some(*diagnosis);
-                } else if let Some(census) = diagnosis.census {
+                    builder.diagnosis = Some(Diagnosis::clone(diagnosis));
+                } else if let Some(census) = diagnosis.census.clone() {
                     // The stored sentences name other frames, so the windows are judged again.
                     builder.summary.state.add_census(census);
                 }
@@ -155,13 +155,13 @@ impl Digester {
         builder.timeline.add_window(window);
     }
 
-    fn add_episode(&mut self, mut episode: Episode, stack: StackId) {
+    fn add_episode(&mut self, episode: &Episode, stack: StackId) {
         let builder = self.builders.get(episode.pid);
         if episode.wait_chain.len() > 1 && episode.duration_ns >= builder.chain.0 {
-            builder.chain = (episode.duration_ns, mem::take(&mut episode.wait_chain));
+            builder.chain = (episode.duration_ns, episode.wait_chain.clone());
         }
         let (thread, owner) = (episode.virtual_thread.as_ref(), episode.owner.as_ref());
-        let mut text = |text: Option<String>| self.symbols.text(text.unwrap_or_default());
+        let mut text = |text: Option<String>| self.symbols.text(text);
         let span = Span {
             start_ns: builder
                 .timeline
@@ -172,7 +172,7 @@ impl Digester {
             is_open: episode.ending.is_none(),
             stack,
             thread: text(thread.map(|it| wording::thread(it.id, it.name.as_deref()))),
-            target: text(target(&episode)),
+            target: text(target(episode)),
             owner: text(owner.map(phrases::info)),
         };
         builder.timeline.add_span(episode.id, span);

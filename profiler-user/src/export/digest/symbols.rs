@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use crate::analysis::StackTable;
@@ -19,7 +20,8 @@ pub struct Symbols {
     pub frames: IndexSet<Frame>,
     /// The frames that Java would show, innermost first.
     pub stacks: IndexSet<(Box<[u32]>, Option<StackGap>)>,
-    pub texts: IndexSet<Box<str>>,
+    /// The first is empty.
+    pub texts: IndexSet<Box<str>, RandomState>,
     stacked_frames: usize,
     /// Looking up each frame again for each of a million episodes would take most of the time.
     by_stack: StackTable<StackId>,
@@ -32,7 +34,7 @@ impl Default for Symbols {
         Self {
             frames: IndexSet::new(),
             stacks: IndexSet::new(),
-            texts: IndexSet::new(),
+            texts: IndexSet::from_iter([Box::default()]),
             stacked_frames: 0,
             by_stack: StackTable::new(MAX_CACHED_BYTES),
             by_site: HashMap::new(),
@@ -41,8 +43,8 @@ impl Default for Symbols {
 }
 
 impl Symbols {
-    pub fn text(&mut self, text: String) -> u32 {
-        self.texts.insert_full(text.into()).0 as u32
+    pub fn text(&mut self, text: Option<String>) -> u32 {
+        text.map_or(0, |text| self.texts.insert_full(text.into()).0 as u32)
     }
 
     pub fn stack(&mut self, stack: &Stack) -> StackId {

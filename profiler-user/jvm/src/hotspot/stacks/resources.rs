@@ -68,8 +68,11 @@ impl Vm {
             });
         }
         let (_, class) = blocker?;
-        let synchronizer = self.layout.java.ownable_synchronizer_class;
-        if !self.view().extends(class, synchronizer) {
+        if self
+            .classes
+            .ancestor(class, &[jdk::OWNABLE_SYNCHRONIZER])
+            .is_none()
+        {
             return Some(self.monitor_resource(ResourceKind::Blocker, blocker));
         }
         let mut resource = self.monitor_resource(ResourceKind::Synchronizer, blocker);

@@ -1,0 +1,75 @@
+//! Stands in for the probes while they are being loaded, which takes longer than proving a deadlock.
+//!
+//! The probes report only what changes. So for as long as no carrier runs, what was read of each at
+//! the attach is all that they would know. Once one has run, that counts as a loss.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use bytemuck::Zeroable;
+use pinwatch_ebpf::abi::{Control, JvmEntry, ThreadEntry};
+
+use crate::engine::watcher::{EntryProbe, JvmProbes};
+use crate::process::Process;
+
+pub struct SnapshotProbes<'a> {
+    process: &'a Process,
+    /// Each with [`Process::sleep_number`] as of when it was added.
+    carriers: RefCell<BTreeMap<u32, (ThreadEntry, Option<u32>)>>,
+}
+
+impl<'a> SnapshotProbes<'a> {
+    pub fn new(process: &'a Process) -> Self {
+        Self {
+            process,
+            carriers: RefCell::default(),
+        }
+    }
+}
+
+impl JvmProbes for SnapshotProbes<'_> {
+    fn counters(&self) -> Option<JvmEntry> {
+        let has_run = |(&tid, (thread, number)): (&u32, &(ThreadEntry, Option<u32>))| {
+            !thread.clock.is_asleep()
+                || number.is_none()
+                || *number != self.process.sleep_number(tid)
+        };
+        Some(JvmEntry {
+            lost: self.carriers.borrow().iter().any(has_run).into(),
+            ..JvmEntry::zeroed()
+        })
+    }
+
+    fn thread(&self, tid: u32) -> Option<ThreadEntry> {
+        Some(self.carriers.borrow().get(&tid)?.0)
+    }
+
+    fn threads(&self) -> Vec<(u32, ThreadEntry)> {
+        let carriers = self.carriers.borrow();
+        Vec::from_iter(carriers.iter().map(|(tid, (thread, _))| (*tid, *thread)))
+    }
+
+    fn add_thread(&self, tid: u32, thread: &ThreadEntry) -> bool {
+        if thread.is_carrier() {
+            let mut carriers = self.carriers.borrow_mut();
+            let read = || (*thread, self.process.sleep_number(tid));
+            carriers.entry(tid).or_insert_with(read);
+        }
+        true
+    }
+
+    fn configure(&self, _: &Control) -> bool {
+        true
+    }
+
+    fn flush(&self) {}
+
+    fn probe_page_faults(&self) -> Option<Box<dyn Any>> {
+        None
+    }
+
+    fn probe_entry(&self, _: u64) -> Option<Box<dyn EntryProbe>> {
+        None
+    }
+}
