@@ -6,7 +6,7 @@
 //! | | Normal | In a storm |
 //! |---|---|---|
 //! | Captures a second, sustained | 600 | 200 |
-//! | Captures a second, while the bucket has tokens | 5,000 | 1,667 |
+//! | Captures a second, while the bucket has tokens | 5,000 | 1,000 |
 //! | Captures in a full bucket | 20,000 | 6,667 |
 
 use bytemuck::{Pod, Zeroable};
@@ -21,6 +21,7 @@ const BURST_RATE: u64 = 250;
 /// A storm has to be sampled anyway. A smaller sample serves as well, and spares a host that is in
 /// trouble.
 const STORM_COST: u64 = 3;
+const STORM_BURST_RATE: u64 = 150;
 /// The most captures in one window. The sampling rate comes from the window before, so it is too
 /// high in the first window of a storm.
 const CAPTURE_LIMIT: u64 = 1000;
@@ -45,7 +46,11 @@ impl CaptureBudget {
         let windows = now_ns.saturating_sub(self.window_start_ns) / WINDOW_NS;
         if windows != 0 {
             let is_storm = self.offered > BURST_RATE.wrapping_mul(windows);
-            let cost = if is_storm { STORM_COST } else { 1 };
+            let (cost, rate) = if is_storm {
+                (STORM_COST, STORM_BURST_RATE)
+            } else {
+                (1, BURST_RATE)
+            };
             self.tokens_spent = self
                 .tokens_spent
                 .saturating_add(self.captured.wrapping_mul(cost))
@@ -53,7 +58,8 @@ impl CaptureBudget {
                 .saturating_sub(windows.min(BUCKET_SIZE) * REFILL);
             let allowance = BUCKET_SIZE
                 .saturating_sub(self.tokens_spent)
-                .clamp(REFILL, BURST_RATE);
+                .max(REFILL)
+                .min(rate);
             let allowed = allowance.wrapping_mul(windows);
             // Rounds up. A plain division would bring a panic, which the verifier refuses.
             self.one_in = self
@@ -141,10 +147,10 @@ mod tests {
     }
 
     #[test]
-    fn a_storm_is_sampled_at_a_third_of_the_rates() {
+    fn a_storm_is_sampled_at_a_thousand_a_second_and_then_at_two_hundred() {
         let captured = captured::<10>(50_000);
         assert!(
-            (1300..2200).contains(&captured[1]) && (150..250).contains(&captured[9]),
+            (850..1150).contains(&captured[1]) && (150..250).contains(&captured[9]),
             "{captured:?}"
         );
     }

@@ -206,15 +206,7 @@ impl<P: ReadMemory> JvmView<'_, P> {
         }
         let owner = memory.word(monitor, layout.monitor_owner)?;
         let (key, value) = self.owner_key(monitor, owner, object)?;
-        // Before JDK 24 most owners are a `JavaThread`, which its vtable shows without a search.
-        let is_java_thread = matches!(key, ThreadKey::Address)
-            && memory.word(value, 0) == memory.word(sleep.java_thread, 0);
-        let found = if is_java_thread {
-            Some(value)
-        } else {
-            self.find_thread(key, value)
-        };
-        let Some(java_thread) = found else {
+        let Some(java_thread) = self.find_owner(key, value, sleep.java_thread) else {
             // An id that no thread in the whole list has is that of an unmounted virtual thread.
             if matches!(key, ThreadKey::OwnerId) && self.thread_list()?.1 <= P::THREAD_LIMIT {
                 sleep.owner.id = value;

@@ -173,6 +173,22 @@ impl<'a, P: ReadMemory> JvmView<'a, P> {
         })
     }
 
+    /// Like [`Self::find_thread`], for what [`Self::owner_key`] gave. Before JDK 24 most owners are a
+    /// `JavaThread`, which shows without a search: it has the vtable of `any_java_thread`.
+    #[inline(always)]
+    pub fn find_owner(&self, key: ThreadKey, value: u64, any_java_thread: u64) -> Option<u64> {
+        let is_java_thread = matches!(key, ThreadKey::Address)
+            && self
+                .memory
+                .word(value, 0)
+                .is_some_and(|vtable| self.memory.word(any_java_thread, 0) == Some(vtable));
+        if is_java_thread {
+            Some(value)
+        } else {
+            self.find_thread(key, value)
+        }
+    }
+
     /// How to find the owner of a monitor whose `_owner` is `owner` and whose object is `object`.
     #[inline(always)]
     pub fn owner_key(&self, monitor: u64, owner: u64, object: u64) -> Option<(ThreadKey, u64)> {

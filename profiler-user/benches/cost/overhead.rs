@@ -1,5 +1,7 @@
 //! What each tool adds to a workload, once it is warm and when it has just been attached.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -7,32 +9,28 @@ use crate::harness::jdk;
 use crate::print_head;
 use crate::side::{Measurement, Side};
 use crate::statistics::Estimate;
-use crate::workload::{GATEWAY, SPRING_BOOT, STORM, STORM_ONSET, Slice, TOMCAT, Workload};
+use crate::workload::{GATEWAY, SPRING_BOOT, STORM, Slice, TOMCAT, Workload};
 
 /// JFR writes its buffers out once in this time.
 const SLICE: Duration = Duration::from_secs(1);
-const SETTLING: Duration = Duration::from_millis(400);
-/// After a tool has stopped.
-const RECOVERY: Duration = Duration::from_millis(100);
+/// After the load has been put back on.
+const SETTLING: Duration = Duration::from_millis(500);
 /// JFR has its own classes to load and compile, and makes the JVM compile the workload again.
-const JFR_WARM_UP: Duration = Duration::from_secs(15);
-/// A side gets more rounds than the least until its intervals are as narrow as below.
-const LEAST_ROUNDS: usize = 6;
-const THROUGHPUT_MARGIN: f64 = 0.01;
-const ADDED_MARGIN_SHARE: f64 = 0.2;
-/// No number of rounds finds a share of nothing. In percent of a core.
-const ADDED_MARGIN_FLOOR: f64 = 0.3;
+const WARM_UP: Duration = Duration::from_secs(4);
+const WARM_UPS: u32 = 3;
+/// C2 would compile six services for longer than they are measured.
+const SERVICE_FLAGS: &str = "-XX:TieredStopAtLevel=1";
 
-/// The name, the JDK, the scenario and the most rounds.
-const WORKLOADS: [(&str, u32, &str, usize); 8] = [
-    ("Storm", 21, STORM, 24),
-    ("Storm", 25, STORM, 24),
-    ("Gateway", 21, GATEWAY, 24),
-    ("Tomcat", 21, TOMCAT, 10),
-    ("Spring Boot", 25, SPRING_BOOT, 10),
-    ("2,000 sleepers", 25, "bench_sleep 2000 20", 8),
-    ("Yielding", 25, "bench_paced_yield 8 100000", 8),
-    ("Hot JNI", 25, "bench_paced_jni 2 500", 8),
+/// The name, the JDK, the scenario, how often the JVMs are launched, and the rounds for each launch.
+const WORKLOADS: [(&str, u32, &str, usize, usize); 8] = [
+    ("Storm", 21, STORM, 3, 6),
+    ("Storm", 25, STORM, 3, 6),
+    ("Gateway", 21, GATEWAY, 3, 6),
+    ("Tomcat", 21, TOMCAT, 1, 10),
+    ("Spring Boot", 25, SPRING_BOOT, 1, 10),
+    ("2,000 sleepers", 25, "bench_sleep 2000 20", 2, 3),
+    ("Yielding", 25, "bench_paced_yield 8 50000", 2, 3),
+    ("Hot JNI", 25, "bench_paced_jni 2 300", 2, 3),
 ];
 
 const ATTACH_TIME: Duration = Duration::from_secs(5);
@@ -57,13 +55,6 @@ impl Pairs {
     fn added_percent(&self) -> Estimate {
         self.estimate(Measurement::added_percent)
     }
-
-    fn is_precise(&self) -> bool {
-        self.0.len() >= LEAST_ROUNDS && self.throughput().margin <= THROUGHPUT_MARGIN && {
-            let added = self.added_percent();
-            added.margin <= ADDED_MARGIN_FLOOR.max(added.mean * ADDED_MARGIN_SHARE)
-        }
-    }
 }
 
 /// A workload's name and JDK as the start of a row, and the pairs of each of [`Side::ALL`].
@@ -75,11 +66,17 @@ pub fn warm() {
     let wanted = WORKLOADS
         .into_iter()
         .filter(|(name, ..)| name.contains(&only));
-    let rows = Vec::from_iter(wanted.map(|(name, release, scenario, most_rounds)| {
-        (
-            format!("{name} | {release}"),
-            interleave(release, scenario, most_rounds),
-        )
+    let rows = Vec::from_iter(wanted.map(|(name, release, scenario, launches, rounds)| {
+        let mut pairs = Side::ALL.map(|_| Pairs::default());
+        for launch in 0..launches {
+            interleave(
+                release,
+                scenario,
+                launch * rounds..(launch + 1) * rounds,
+                &mut pairs,
+            );
+        }
+        (format!("{name} | {release}"), pairs)
     }));
     print_sides(&rows);
     print_head(
@@ -104,52 +101,41 @@ pub fn warm() {
     }
 }
 
-/// All sides take turns on one JVM, since two JVMs never compile a program quite alike.
-fn interleave(release: u32, scenario: &str, most_rounds: usize) -> [Pairs; Side::ALL.len()] {
-    let mut workload = Workload::start(jdk::release(release), scenario);
-    Side::AsyncProfiler.measure(&mut workload, SETTLING, SLICE);
-    Side::JfrAtZero.measure(&mut workload, JFR_WARM_UP, SLICE);
-    // Starting and stopping a recording has code of its own to compile.
-    for _ in 0..10 {
-        Side::Jfr.measure(&mut workload, Duration::ZERO, RECOVERY);
-    }
-    sleep(SLICE);
-    let mut measure = |side: Side| {
-        let is_bursting = side == Side::Pinwatch && scenario == STORM;
-        let settling = if is_bursting { STORM_ONSET } else { SETTLING };
-        let measurement = side.measure(&mut workload, settling, SLICE);
-        sleep(RECOVERY);
-        measurement
+/// Each side has a JVM of its own, in which its tool stays on, and only one JVM at a time has its load.
+/// A last one is unwatched too, and the others are compared with it.
+fn interleave(release: u32, scenario: &str, rounds: Range<usize>, pairs: &mut [Pairs]) {
+    let is_service = [TOMCAT, SPRING_BOOT].contains(&scenario);
+    let flags = if is_service { SERVICE_FLAGS } else { "" };
+    let launch = |side: Side| {
+        let mut workload = Workload::launch(jdk::release(release), flags, scenario);
+        workload.pause();
+        (side.start(&workload), workload)
     };
-    let mut pairs = Side::ALL.map(|_| Pairs::default());
-    for round in 0..most_rounds {
-        let is_open = |&index: &usize| !pairs[index].is_precise();
-        let mut open = Vec::from_iter((1..Side::ALL.len()).filter(is_open));
-        if open.is_empty() {
-            break;
-        }
-        // The second unwatched side runs for as long as any other.
-        open.push(0);
-        // `None` is the slice that the others are compared with. It changes places with them too.
-        let mut order = Vec::from_iter(open.into_iter().map(Some).chain([None]));
-        let turn = round / 2 % order.len();
-        order.rotate_left(turn);
+    let mut jvms = Vec::from_iter(Side::ALL.into_iter().chain([Side::Unwatched]).map(launch));
+    for _ in 0..WARM_UPS * if is_service { 3 } else { 1 } {
+        jvms.iter_mut().for_each(|(_, workload)| workload.resume());
+        sleep(WARM_UP);
+        jvms.iter_mut().for_each(|(_, workload)| workload.pause());
+    }
+    for round in rounds {
+        let mut order = Vec::from_iter(0..jvms.len());
+        order.rotate_left(round / 2 % jvms.len());
         if round % 2 == 1 {
             order.reverse();
         }
-        let measured = Vec::from_iter(
-            order
-                .into_iter()
-                .map(|index| (index, measure(Side::ALL[index.unwrap_or(0)]))),
-        );
-        let (_, unwatched) = *measured.iter().find(|(index, _)| index.is_none()).unwrap();
-        for (index, measurement) in measured {
-            index
-                .into_iter()
-                .for_each(|index| pairs[index].0.push((unwatched.jvm, measurement)));
+        let mut measured = BTreeMap::new();
+        for index in order {
+            let (daemon, workload) = &mut jvms[index];
+            workload.resume();
+            sleep(SETTLING);
+            measured.insert(index, Measurement::take(workload, daemon.as_ref(), SLICE));
+            workload.pause();
+        }
+        let (_, unwatched) = measured.pop_last().unwrap();
+        for (pairs, measurement) in pairs.iter_mut().zip(measured.into_values()) {
+            pairs.0.push((unwatched.jvm, measurement));
         }
     }
-    pairs
 }
 
 /// Each measurement has a JVM that no tool has touched before.

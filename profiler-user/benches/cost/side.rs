@@ -1,4 +1,4 @@
-//! The tools that are compared, and how each is turned on and off in a running JVM.
+//! The tools that are compared, and how each is turned on in a running JVM.
 
 use std::env::consts::ARCH;
 use std::process::Command;
@@ -46,6 +46,23 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    pub fn take(workload: &mut Workload, daemon: Option<&Daemon>, time: Duration) -> Self {
+        let mut jvm = Slice::default();
+        let mut slice = || jvm = workload.slice(time);
+        let (daemon_percent, probes_percent) = match daemon {
+            Some(daemon) => daemon.load(slice),
+            None => {
+                slice();
+                (0.0, 0.0)
+            }
+        };
+        Self {
+            jvm,
+            daemon_percent,
+            probes_percent,
+        }
+    }
+
     /// All the CPU beyond what the same steps take unwatched, in percent of a core.
     pub fn added_percent(&self, unwatched: Slice) -> f64 {
         let all = self.jvm.percent_of_a_core + self.daemon_percent + self.probes_percent;
@@ -72,32 +89,6 @@ impl Side {
         LazyLock::force(&DOWNLOAD);
     }
 
-    /// Turns the tool on, and measures for `time` once `settling` has passed.
-    pub fn measure(
-        self,
-        workload: &mut Workload,
-        settling: Duration,
-        time: Duration,
-    ) -> Measurement {
-        let daemon = self.start(workload);
-        sleep(settling);
-        let mut jvm = Slice::default();
-        let mut slice = || jvm = workload.slice(time);
-        let (daemon_percent, probes_percent) = match &daemon {
-            Some(daemon) => daemon.load(slice),
-            None => {
-                slice();
-                (0.0, 0.0)
-            }
-        };
-        self.stop(workload, daemon);
-        Measurement {
-            jvm,
-            daemon_percent,
-            probes_percent,
-        }
-    }
-
     /// Measures for `time` from the request to start, so that all of the start counts.
     pub fn measure_start(self, workload: &mut Workload, time: Duration) -> Measurement {
         let _timing = (self == Self::Pinwatch).then(|| enable_stats(Stats::RunTime).unwrap());
@@ -112,7 +103,7 @@ impl Side {
             .map(|it| (cpu_time(it.pid()), it.probes_time()));
         let (daemon_time, probes_time) = spent.unwrap_or_default();
         let (daemon_percent, probes_percent) = (percent(daemon_time), percent(probes_time));
-        self.stop(workload, daemon);
+        daemon.into_iter().for_each(Daemon::stop);
         Measurement {
             jvm,
             daemon_percent,
@@ -120,18 +111,14 @@ impl Side {
         }
     }
 
-    fn start(self, workload: &Workload) -> Option<Daemon> {
+    /// Only pinwatch has a process of its own.
+    pub fn start(self, workload: &Workload) -> Option<Daemon> {
         let profile = workload.folder.path().join("wall.jfr");
         match self {
             Self::Unwatched => {}
             Self::Pinwatch => return Some(Daemon::watching([workload.pid()])),
-            Self::Jfr => jfr(workload, "start", "", "Started"),
-            Self::JfrAtZero => jfr(
-                workload,
-                "start",
-                "jdk.VirtualThreadPinned#threshold=0ms",
-                "Started",
-            ),
+            Self::Jfr => start_jfr(workload, ""),
+            Self::JfrAtZero => start_jfr(workload, "jdk.VirtualThreadPinned#threshold=0ms"),
             Self::AsyncProfiler => async_profiler(
                 workload,
                 &format!("start,quiet,event=wall,file={}", profile.display()),
@@ -139,24 +126,11 @@ impl Side {
         }
         None
     }
-
-    fn stop(self, workload: &Workload, daemon: Option<Daemon>) {
-        match self {
-            Self::Unwatched | Self::Pinwatch => daemon.into_iter().for_each(Daemon::stop),
-            Self::Jfr | Self::JfrAtZero => jfr(workload, "stop", "", "Stopped"),
-            Self::AsyncProfiler => async_profiler(workload, "stop,quiet"),
-        }
-    }
 }
 
-fn jfr(workload: &Workload, command: &str, settings: &str, confirmation: &str) {
-    let answer = workload.attach([
-        "jcmd",
-        &format!("JFR.{command} name=peer {settings}"),
-        "",
-        "",
-    ]);
-    assert!(answer.contains(confirmation), "{answer}");
+fn start_jfr(workload: &Workload, settings: &str) {
+    let answer = workload.attach(["jcmd", &format!("JFR.start {settings}"), "", ""]);
+    assert!(answer.contains("Started recording"), "{answer}");
 }
 
 fn async_profiler(workload: &Workload, options: &str) {

@@ -1,4 +1,4 @@
-//! A JVM under a load that never ends.
+//! A JVM under a steady load.
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::Duration;
 
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::harness::jdk::{self, Jdk};
@@ -25,7 +26,8 @@ pub const GATEWAY: &str = "bench_gateway 64 4";
 pub const TOMCAT: &str = "tomcat";
 pub const SPRING_BOOT: &str = "spring_boot";
 /// In this time a storm spends the captures that its JVM had saved up.
-pub const STORM_ONSET: Duration = Duration::from_secs(5);
+pub const STORM_ONSET: Duration = Duration::from_secs(8);
+const WARM_UP: Duration = Duration::from_millis(1500);
 const LOAD_LIMIT: Duration = Duration::from_secs(3600);
 
 static SHOP: LazyLock<MavenProject> = LazyLock::new(|| {
@@ -37,6 +39,7 @@ static SHOP: LazyLock<MavenProject> = LazyLock::new(|| {
 pub struct Workload {
     kind: Kind,
     jdk: &'static Jdk,
+    scenario: String,
     /// For the files of JFR, which a JVM that is killed leaves behind.
     pub folder: TempDir,
 }
@@ -60,6 +63,13 @@ impl Workload {
     }
 
     pub fn start_with(jdk: &'static Jdk, flags: &str, scenario: &str) -> Self {
+        let workload = Self::launch(jdk, flags, scenario);
+        sleep(WARM_UP);
+        workload
+    }
+
+    /// Returns as soon as the load is on.
+    pub fn launch(jdk: &'static Jdk, flags: &str, scenario: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut flags = format!(
             "{flags} -XX:-DisableAttachMechanism -XX:+EnableDynamicAgentLoading -Djava.io.tmpdir={}",
@@ -69,7 +79,7 @@ impl Workload {
             flags += &format!(" -Djdk.virtualThreadScheduler.parallelism={carriers}");
         }
         let launch = Launch::new(jdk, &flags);
-        let (kind, warm_up_ms) = if [TOMCAT, SPRING_BOOT].contains(&scenario) {
+        let kind = if [TOMCAT, SPRING_BOOT].contains(&scenario) {
             let database = Postgres::start();
             let service = if scenario == TOMCAT {
                 Service::start(launch, &database, 8, 10)
@@ -83,14 +93,33 @@ impl Workload {
                 )
             };
             let clients = service.load_within(64, u32::MAX, LOAD_LIMIT);
-            (Kind::Service((clients, service, database).into()), 20_000)
+            Kind::Service((clients, service, database).into())
         } else {
             let mut jvm = launch.start();
             jvm.run_within(scenario, 10 * patience());
-            (Kind::Fixture(jvm), 1500)
+            Kind::Fixture(jvm)
         };
-        sleep(Duration::from_millis(warm_up_ms));
-        Self { kind, jdk, folder }
+        Self {
+            kind,
+            jdk,
+            scenario: scenario.into(),
+            folder,
+        }
+    }
+
+    /// Takes the load off. The JVM itself runs on, and so does any tool's periodic work.
+    pub fn pause(&mut self) {
+        match &mut self.kind {
+            Kind::Fixture(jvm) => drop(jvm.run("bench_stop")),
+            Kind::Service(parts) => parts.0.signal(Signal::STOP),
+        }
+    }
+
+    pub fn resume(&mut self) {
+        match &mut self.kind {
+            Kind::Fixture(jvm) => drop(jvm.run(&self.scenario)),
+            Kind::Service(parts) => parts.0.signal(Signal::CONT),
+        }
     }
 
     pub fn pid(&self) -> u32 {

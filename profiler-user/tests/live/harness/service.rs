@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use rustix::process::Signal;
 use serde::Deserialize;
 use tempfile::TempDir;
 
@@ -130,6 +131,10 @@ pub struct Totals {
 }
 
 impl Clients {
+    pub fn signal(&self, signal: Signal) {
+        self.0.signal(signal);
+    }
+
     /// How many requests have been so far.
     pub fn answered(&mut self) -> u64 {
         self.0.send("");

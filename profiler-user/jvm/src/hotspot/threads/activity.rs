@@ -403,7 +403,12 @@ impl<'a> ThreadInspector<'a> {
         let (key, value) = view.owner_key(monitor, owner, object)?;
         let java_thread = match key {
             ThreadKey::LockedObject => self.locker(object),
-            _ => view.find_thread(key, value),
+            _ => {
+                let oldest = view
+                    .thread_list()
+                    .and_then(|(threads, _)| view.memory.word(threads, 0));
+                view.find_owner(key, value, oldest.unwrap_or(0))
+            }
         };
         let thread = match java_thread {
             Some(java_thread) => view.running_thread(java_thread)?,
