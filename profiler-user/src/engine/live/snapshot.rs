@@ -73,3 +73,46 @@ impl JvmProbes for SnapshotProbes<'_> {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::thread;
+    use std::time::{Duration, Instant};
+
+    use pinwatch_ebpf::abi::role;
+    use pinwatch_ebpf::carrier_clock::state;
+
+    use super::*;
+
+    #[test]
+    fn a_carrier_that_has_run_is_a_loss_even_if_it_sleeps_again() {
+        let process = Process::open(std::process::id()).unwrap();
+        let ((wake, wakeups), (report, reports)) = (mpsc::channel::<()>(), mpsc::channel());
+        thread::spawn(move || {
+            let tid = rustix::thread::gettid().as_raw_pid().cast_unsigned();
+            while report.send(tid).is_ok() && wakeups.recv().is_ok() {}
+        });
+        let await_sleep = || {
+            let (tid, began) = (reports.recv().unwrap(), Instant::now());
+            let mut earlier = None;
+            while earlier.is_none() || earlier != process.sleep_number(tid) {
+                assert!(began.elapsed() < Duration::from_secs(30));
+                earlier = process.sleep_number(tid);
+                thread::sleep(Duration::from_millis(20));
+            }
+            tid
+        };
+        let mut carrier = ThreadEntry {
+            role: role::CARRIER,
+            ..ThreadEntry::zeroed()
+        };
+        carrier.clock.state = state::HELD.into();
+        let probes = SnapshotProbes::new(&process);
+        probes.add_thread(await_sleep(), &carrier);
+        assert_eq!(probes.counters().unwrap().lost, 0);
+        wake.send(()).unwrap();
+        await_sleep();
+        assert_eq!(probes.counters().unwrap().lost, 1);
+    }
+}

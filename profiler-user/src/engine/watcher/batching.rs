@@ -30,8 +30,8 @@ impl Batching {
     /// in a storm, where holds are sampled anyway, and they are too short to hide a long hold.
     pub fn review(&mut self, has_client: bool, declined_ns: u64, long_hold_ns: u64, now_ns: u64) {
         let periods = now_ns.saturating_sub(self.period_start_ns) / PERIOD_NS;
-        if periods != 0 {
-            self.are_holds_frequent = u64::from(self.holds) / periods >= FREQUENT_HOLDS.into();
+        if let Some(holds) = u64::from(self.holds).checked_div(periods) {
+            self.are_holds_frequent = holds >= FREQUENT_HOLDS.into();
             (self.period_start_ns, self.holds) = (now_ns, 0);
         }
         let is_storm = now_ns < declined_ns + 2 * SPACING_NS;

@@ -131,6 +131,7 @@ pub struct Totals {
 }
 
 impl Clients {
+    #[allow(dead_code, reason = "only the benchmark pauses its load")]
     pub fn signal(&self, signal: Signal) {
         self.0.signal(signal);
     }

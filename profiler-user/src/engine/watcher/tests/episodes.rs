@@ -1,5 +1,8 @@
+use std::ops::Range;
+
 use super::simulation::Delivery::{Counted, Recorded};
 use super::simulation::{MS, Simulation};
+use crate::engine::focus::Demand;
 use crate::model::Ending::{Exited, Finished};
 use crate::model::HaltKind;
 
@@ -66,8 +69,15 @@ fn a_call_that_computes_after_its_sleep_is_inspected_ever_more_rarely() {
 }
 
 #[test]
-fn inspections_that_keep_failing_take_a_tenth_of_a_core_after_the_burst() {
+fn inspections_that_keep_failing_take_a_tenth_of_a_core_or_a_quarter_of_that_without_a_client() {
+    // 50 s, and the burst of 200 ms.
+    check_failing_inspections(Some(Demand::Episodes), 5000..5400);
+    check_failing_inspections(None, 1250..1350);
+}
+
+fn check_failing_inspections(demand: Option<Demand>, expected_ms: Range<u64>) {
     let jvm = Simulation::new(8);
+    let _client = demand.map(|demand| jvm.add_client(demand));
     jvm.world().is_collecting = true;
     jvm.watch(|pass| {
         jvm.world().read_cost_ns = 4 * MS;
@@ -77,11 +87,33 @@ fn inspections_that_keep_failing_take_a_tenth_of_a_core_after_the_burst() {
             pass(200);
             (1..=8).for_each(|tid| jvm.wake(tid, Recorded));
         }
-        // 50 s, and the burst of 200 ms.
         let cpu_ms = jvm.world().cpu_ns / MS;
-        assert!((5000..5400).contains(&cpu_ms), "{cpu_ms}");
+        assert!(expected_ms.contains(&cpu_ms), "{cpu_ms}");
     });
     assert_eq!(jvm.episodes().len(), 2000);
+}
+
+#[test]
+fn frequent_holds_share_their_wake_ups_and_all_arrive_whole() {
+    let jvm = Simulation::new(2);
+    jvm.watch(|pass| {
+        let pin_for_a_second = |pass: &mut dyn FnMut(u64)| {
+            jvm.world().steps = 0;
+            for _ in 0..250 {
+                (1..=2).for_each(|tid| jvm.sleep(tid, Recorded));
+                pass(4);
+                (1..=2).for_each(|tid| jvm.wake(tid, Recorded));
+            }
+            jvm.world().steps
+        };
+        pin_for_a_second(pass);
+        let steps = pin_for_a_second(pass);
+        assert!((20..35).contains(&steps), "{steps}");
+        assert_eq!(jvm.world().control.is_polled, 1);
+        pass(600);
+        assert_eq!(jvm.world().control.is_polled, 0);
+    });
+    assert_eq!(jvm.endings(), [(Some(Finished), 4); 1000]);
 }
 
 /// With 24 carriers a hold is long from 48 ms.
