@@ -43,7 +43,7 @@ pub fn run() {
         daemon.stop();
 
         let endpoint = format!("--otlp-endpoint=http://{}", start_collector());
-        let daemon = Daemon::with_flags([workload.pid()], &[&endpoint, "--otlp-min-duration=0s"]);
+        let daemon = Daemon::with_flags([workload.pid()], &[&endpoint, "--otlp-min-duration=1ms"]);
         sleep(SETTLING);
         let percent = percent_during(daemon.pid(), || sleep(TIME));
         daemon.stop();
