@@ -6,8 +6,8 @@ use crate::engine::clock::MILLISECOND;
 /// The time between two batches: with a client, and without.
 const CLIENT_SPACING_NS: u64 = 20 * MILLISECOND;
 const SPACING_NS: u64 = 40 * MILLISECOND;
-/// Holds are frequent if there are this many in a period of the length below, which is 200 a second.
-const FREQUENT_HOLDS: u32 = 50;
+/// Holds are frequent if there are this many in a period of the length below, which is 100 a second.
+const FREQUENT_HOLDS: u32 = 25;
 const PERIOD_NS: u64 = 250 * MILLISECOND;
 
 #[derive(Default)]
@@ -62,8 +62,8 @@ mod tests {
 
     #[test]
     fn frequent_holds_are_batched_unless_a_client_watches() {
-        assert_eq!(spacings(false, [100, 500, 100]), [None, Some(40), None]);
-        assert_eq!(spacings(true, [100, 500, 100]), [None; 3]);
+        assert_eq!(spacings(false, [50, 150, 50]), [None, Some(40), None]);
+        assert_eq!(spacings(true, [50, 500, 50]), [None; 3]);
     }
 
     #[test]
