@@ -29,7 +29,8 @@ use clap::Parser;
 enum XtaskJob {
     /// Measure what watching costs, beside JFR and async-profiler
     Bench {
-        /// A section of docs/performance.md, such as overhead or latency [default: all but endurance]
+        /// overhead, attach, daemon-cpu, footprint, bystander, lock-time, many-stacks, many-threads, latency,
+        /// threads, wait-graph, report, history, clients, scaling or endurance [default: all but endurance]
         #[arg(value_name = "PART")]
         parts: Vec<String>,
     },
