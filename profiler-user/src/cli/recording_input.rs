@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
-use std::{iter, thread};
+use std::thread;
 
 use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
@@ -15,7 +15,7 @@ use bytesize::ByteSize;
 use super::outcome::tell;
 use crate::analysis::AppPackages;
 use crate::export::{Digest, Digester};
-use crate::model::{Diagnosis, Note, Recorded};
+use crate::model::{ContainsStacks, Diagnosis, Note, Recorded};
 use crate::process::own_resident_bytes;
 use crate::recording::{RecordingError, RecordingReader};
 
@@ -23,6 +23,8 @@ pub(super) const DEFAULT_MAX_MEMORY: ByteSize = ByteSize::mb(160);
 /// A long recording needs about 15 times its size.
 const MEMORY_PER_FILE_BYTE: u64 = 32;
 const BATCH_ITEMS: usize = 256;
+/// The batches that are under way count against the limit on memory.
+const BATCH_STACK_BYTES: usize = 4 << 20;
 const BATCHES_AHEAD: usize = 2;
 
 /// Keeps only the diagnoses, and lets the episodes go.
@@ -96,13 +98,64 @@ fn decode(
     // for this one's malloc arena, which takes longer than the work itself.
     let mut sent = VecDeque::new();
     loop {
-        let items = iter::from_fn(|| reader.read().transpose()).take(BATCH_ITEMS);
-        let batch = Arc::new(items.collect::<Result<Vec<_>, _>>()?);
-        if batches.send(batch.clone()).is_err() || batch.len() < BATCH_ITEMS {
+        let batch = Arc::new(read_batch(&mut reader)?);
+        if batch.is_empty() || batches.send(batch.clone()).is_err() {
             break;
         }
         sent.push_front(batch);
         sent.truncate(BATCHES_AHEAD + 2);
     }
     Ok((reader.is_whole(), reader.second_recording()?))
+}
+
+/// Empty at the end.
+fn read_batch(reader: &mut RecordingReader<impl Read>) -> Result<Vec<Recorded>, RecordingError> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while batch.len() < BATCH_ITEMS
+        && bytes < BATCH_STACK_BYTES
+        && let Some(item) = reader.read()?
+    {
+        bytes += match &item {
+            Recorded::Event(event) => event.bytes(),
+            Recorded::Episode(episode, stack) => episode.bytes() + stack.bytes(),
+            Recorded::Diagnosis(diagnosis) => diagnosis.bytes(),
+        };
+        batch.push(item);
+    }
+    Ok(batch)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Episode, Event, Stack, samples};
+    use crate::recording::Recorder;
+
+    #[test]
+    fn deep_stacks_make_batches_short_and_none_is_left_out() {
+        let (mut file, episode) = (Vec::new(), samples::episode());
+        let stack = Stack {
+            frames: vec![episode.stack.frames[0].clone(); 2000].into(),
+            gap: None,
+        };
+        let most = BATCH_STACK_BYTES.div_ceil(stack.bytes());
+        let event = Event::Episode(Episode { stack, ..episode }.into());
+        let mut recorder = Recorder::start(&mut file).unwrap();
+        recorder
+            .add(&Event::Attached(samples::jvm().into()))
+            .unwrap();
+        (0..100).for_each(|_| recorder.add(&event).unwrap());
+        recorder.finish().unwrap();
+
+        let mut reader = RecordingReader::open(&*file).unwrap();
+        let is_episode = |item: &&Recorded| matches!(item, Recorded::Episode(..));
+        let batches = std::iter::repeat_with(|| read_batch(&mut reader).unwrap());
+        let batches = batches.take_while(|batch| !batch.is_empty());
+        let counts = Vec::from_iter(batches.map(|batch| batch.iter().filter(is_episode).count()));
+        assert_eq!(counts.iter().sum::<usize>(), 100);
+        assert!(
+            most < 100 && counts.iter().all(|&count| count <= most),
+            "{counts:?}"
+        );
+    }
 }
