@@ -9,8 +9,7 @@ use crate::harness::jdk;
 use crate::harness::jvm::{Jvm, Launch};
 use crate::harness::process::succeed;
 use crate::print_head;
-use crate::timing::percent_during;
-use crate::watcher::Daemon;
+use crate::watcher::{Daemon, idle_percents};
 use crate::workload::{STORM, Workload};
 
 /// Two of the windows that an idle JVM has.
@@ -32,13 +31,7 @@ pub fn run() {
     let counts = [1, 5, 50];
     let daemons = counts.map(|count| Daemon::watching(jvms[..count].iter().map(|jvm| jvm.pid)));
     sleep(Duration::from_secs(3));
-    let percents = thread::scope(|scope| {
-        let measuring = daemons.each_ref().map(|daemon| {
-            let pid = daemon.pid();
-            scope.spawn(move || percent_during(pid, || sleep(IDLE_TIME)))
-        });
-        measuring.map(|thread| thread.join().unwrap())
-    });
+    let percents = idle_percents(&daemons, IDLE_TIME);
     for ((count, daemon), percent) in counts.into_iter().zip(daemons).zip(percents) {
         println!("| {count} | {:.1} | {percent:.3} |", daemon.megabytes());
         daemon.stop();

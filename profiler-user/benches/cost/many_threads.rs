@@ -1,7 +1,7 @@
 //! JVMs with very many virtual threads: following them, counting them, and finding what they wait for.
 
 use std::process::Command;
-use std::thread::{self, sleep};
+use std::thread::sleep;
 use std::time::Duration;
 
 use crate::harness::check;
@@ -11,7 +11,7 @@ use crate::harness::process;
 use crate::harness::sandbox::{self, PINWATCH};
 use crate::print_head;
 use crate::timing::{command_ms, median, milliseconds, percent_during};
-use crate::watcher::Daemon;
+use crate::watcher::{Daemon, idle_percents};
 use crate::workload::Workload;
 
 /// Several of the dumps that an unattended daemon takes.
@@ -33,13 +33,7 @@ pub fn run() {
     sleep(SETTLING);
     let daemons = jvms.each_ref().map(|(_, jvm)| Daemon::watching([jvm.pid]));
     sleep(SETTLING);
-    let unattended = thread::scope(|scope| {
-        let uses = daemons.each_ref().map(|daemon| {
-            let pid = daemon.pid();
-            scope.spawn(move || percent_during(pid, || sleep(UNATTENDED)))
-        });
-        uses.map(|thread| thread.join().unwrap())
-    });
+    let unattended = idle_percents(&daemons, UNATTENDED);
     for (((threads, jvm), daemon), percent) in jvms.iter().zip(daemons).zip(unattended) {
         println!(
             "| {threads} | nobody looks | {percent:.2} | {:.0} |",

@@ -138,3 +138,14 @@ impl Daemon {
             .sum()
     }
 }
+
+/// The percentage of a core that each of several nearly idle daemons takes over the same coming time.
+pub fn idle_percents<const N: usize>(daemons: &[Daemon; N], time: Duration) -> [f64; N] {
+    thread::scope(|scope| {
+        let measuring = daemons.each_ref().map(|daemon| {
+            let pid = daemon.pid();
+            scope.spawn(move || percent_during(pid, || sleep(time)))
+        });
+        measuring.map(|thread| thread.join().unwrap())
+    })
+}
