@@ -102,20 +102,6 @@ impl JvmProbes for NoProbes {
     fn add_thread(&self, _: u32, _: &ThreadEntry) -> bool {
         true
     }
-
-    fn configure(&self, _: &Control) -> bool {
-        true
-    }
-
-    fn flush(&self) {}
-
-    fn probe_page_faults(&self) -> Option<Box<dyn Any>> {
-        None
-    }
-
-    fn probe_entry(&self, _: u64) -> Option<Box<dyn EntryProbe>> {
-        None
-    }
 }
 
 /// Another thread attaches it. That can take tens of milliseconds, and a hold that waits so long to

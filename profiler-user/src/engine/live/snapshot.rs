@@ -3,14 +3,13 @@
 //! The probes report only what changes. So for as long as no carrier runs, what was read of each at
 //! the attach is all that they would know. Once one has run, that counts as a loss.
 
-use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use bytemuck::Zeroable;
-use pinwatch_ebpf::abi::{Control, JvmEntry, ThreadEntry};
+use pinwatch_ebpf::abi::{JvmEntry, ThreadEntry};
 
-use crate::engine::watcher::{EntryProbe, JvmProbes};
+use crate::engine::watcher::JvmProbes;
 use crate::process::Process;
 
 pub struct SnapshotProbes<'a> {
@@ -57,20 +56,6 @@ impl JvmProbes for SnapshotProbes<'_> {
             carriers.entry(tid).or_insert_with(read);
         }
         true
-    }
-
-    fn configure(&self, _: &Control) -> bool {
-        true
-    }
-
-    fn flush(&self) {}
-
-    fn probe_page_faults(&self) -> Option<Box<dyn Any>> {
-        None
-    }
-
-    fn probe_entry(&self, _: u64) -> Option<Box<dyn EntryProbe>> {
-        None
     }
 }
 

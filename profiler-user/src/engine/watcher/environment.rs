@@ -19,7 +19,8 @@ use crate::model::{
 };
 use crate::process::MemorySnapshot;
 
-/// One JVM's entries in the probes' maps. They are ahead of the records in the inbox.
+/// One JVM's entries in the probes' maps. They are ahead of the records in the inbox. The defaults are
+/// for a stand-in that has nothing in the kernel.
 pub trait JvmProbes {
     fn counters(&self) -> Option<JvmEntry>;
 
@@ -31,16 +32,22 @@ pub trait JvmProbes {
     fn add_thread(&self, tid: u32, thread: &ThreadEntry) -> bool;
 
     /// Returns false if the map is full.
-    fn configure(&self, control: &Control) -> bool;
+    fn configure(&self, _control: &Control) -> bool {
+        true
+    }
 
     /// Moves every record that the probes have written to the inbox.
-    fn flush(&self);
+    fn flush(&self) {}
 
     /// Starts to attach a uprobe to a native function. `None` if that function may have none.
-    fn probe_entry(&self, function: u64) -> Option<Box<dyn EntryProbe>>;
+    fn probe_entry(&self, _function: u64) -> Option<Box<dyn EntryProbe>> {
+        None
+    }
 
     /// Makes the probes note the address of each page fault, until the result is dropped.
-    fn probe_page_faults(&self) -> Option<Box<dyn Any>>;
+    fn probe_page_faults(&self) -> Option<Box<dyn Any>> {
+        None
+    }
 }
 
 /// Detaches when it is dropped.

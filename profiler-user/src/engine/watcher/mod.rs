@@ -14,6 +14,7 @@ mod halts;
 mod missed_holds;
 mod occupancy;
 mod page_faults;
+mod recovery;
 mod run_queue;
 #[cfg(test)]
 mod tests;
@@ -25,14 +26,14 @@ use pinwatch_ebpf::abi::{ThreadEntry, Wake, outcome, phase, record};
 use pinwatch_ebpf::carrier_clock::state;
 
 use self::batching::Batching;
-use self::carriers::{CarrierCount, CountDifference, add_threads};
+use self::carriers::{CarrierCount, add_threads};
 use self::deadlocks::DeadlockDetector;
 use self::entry_probes::EntryProbes;
 pub use self::environment::{
     DecodedSleep, EntryProbe, EntryProbeState, Environment, Inspection, JvmProbes, TargetJvm,
     ThreadReading,
 };
-use self::episodes::{OpenEpisodes, is_in_sleep};
+use self::episodes::OpenEpisodes;
 pub use self::halts::HaltReading;
 use self::halts::HaltTracker;
 use self::missed_holds::{LongHoldScanner, hold_ended_by, read_hold};
@@ -41,16 +42,14 @@ use self::page_faults::PageFaultWatch;
 use super::clock::MILLISECOND;
 use super::cpu_budget::Priority;
 use super::focus::Demand;
-use crate::analysis::{EpisodeStatus, Tracker};
+use crate::analysis::Tracker;
 use crate::hotspot::Vm;
 use crate::kernel::Record;
-use crate::model::{Event, FutexOutcome, HaltKind, Loss, LossStage, Wakeup};
+use crate::model::{Event, FutexOutcome, HaltKind, Wakeup};
 use crate::process::MemorySnapshot;
 
 /// Ticks are at least this far apart, so that the work of many episodes shares one wake-up.
 const TICK_SPACING_NS: u64 = 5 * MILLISECOND;
-/// How long after a loss the episodes are compared with the probes' map.
-const RECOVERY_DELAY_NS: u64 = 200 * MILLISECOND;
 
 pub struct Watcher<'a> {
     env: &'a Environment<'a>,
@@ -395,82 +394,6 @@ impl<'a> Watcher<'a> {
             {
                 self.sleep(decoded);
             }
-        }
-    }
-
-    /// Closes the episodes whose last records were lost, and opens those whose first were.
-    fn recover(&mut self) {
-        let env = self.env;
-        let is_behind_probes = |status: &EpisodeStatus| match env.probes.thread(status.tid) {
-            Some(thread) if status.asleep => !is_in_sleep(&thread, status.sequence),
-            Some(thread) => thread.reported != status.sequence,
-            None => true,
-        };
-        let mut behind = self.episodes.tracker.statuses();
-        behind.retain(is_behind_probes);
-        // An episode that no queued record moves on has lost one.
-        self.catch_up();
-        for before in behind {
-            let now = self.episodes.tracker.status(before.tid);
-            if now.is_some_and(|now| now.sequence == before.sequence && now.asleep == before.asleep)
-            {
-                self.episodes.finish(before.tid);
-            }
-        }
-        self.repair_threads(0);
-        // A hold that is read now would overtake any records that are queued.
-        if env.inbox.len() != 0
-            || env
-                .within_budget(Priority::Urgent, || self.read_unreported_holds())
-                .is_none()
-        {
-            self.recover_at_ns = Some(env.now_ns() + RECOVERY_DELAY_NS);
-        }
-    }
-
-    /// Repairs a difference between the pool's size and the carriers that are followed, or reports it as a loss.
-    fn check_carriers(&mut self) {
-        if self.halts.kind().is_some() || !self.env.has_probes {
-            // A halted JVM cannot finish starting a carrier.
-            self.carrier_count = CarrierCount::default();
-        } else if let Some((pool_size, followed)) = self.occupancy.pool_size_and_followed() {
-            match self
-                .carrier_count
-                .compare(pool_size, followed, self.env.now_ns())
-            {
-                CountDifference::None => {}
-                CountDifference::NeedsRepair => self.repair_threads(0),
-                CountDifference::Lasting(count) => self.repair_threads(count),
-            }
-        }
-    }
-
-    /// `at_least` carriers are known to have been missed.
-    fn repair_threads(&mut self, at_least: u32) {
-        let repair = || add_threads(self.env, &mut self.occupancy, self.halts.kind());
-        let found = self
-            .env
-            .within_budget(Priority::Urgent, repair)
-            .and_then(|(found, _)| found);
-        let missed = found.unwrap_or(0).max(at_least);
-        self.occupancy.missed_carriers = self.occupancy.missed_carriers.max(missed);
-        self.report_loss(LossStage::Kernel, missed.into());
-    }
-
-    fn report_losses(&mut self, kernel_total: u64) {
-        let in_kernel = kernel_total.saturating_sub(self.kernel_losses);
-        self.kernel_losses += in_kernel;
-        self.report_loss(LossStage::Kernel, in_kernel);
-        self.report_loss(LossStage::Decoder, self.env.inbox.take_lost());
-    }
-
-    fn report_loss(&mut self, stage: LossStage, count: u64) {
-        if count != 0 {
-            let pid = Some(self.env.pid);
-            (self.env.publish)(Event::Lost(Loss { pid, stage, count }));
-            self.occupancy.lost += count;
-            self.recover_at_ns
-                .get_or_insert(self.env.now_ns() + RECOVERY_DELAY_NS);
         }
     }
 
